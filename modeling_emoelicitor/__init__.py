@@ -1,0 +1,1 @@
+"""EmoElicitor: replies that get the reaction you want."""
