@@ -1,0 +1,13 @@
+"""Turn conversations into a corpus of (context, response, next utterance, reaction) rows.
+
+The stages, each in its own module: sources -> readers -> rows (cleaning, emojis) -> labels -> splits -> storage.
+"""
+
+from .builder import CorpusBuilder
+from .corpus import build_corpus
+from .hub import push_corpus
+from .options import Options
+from .report import Report
+from .storage import FORMAT_VERSION
+
+__all__ = ["FORMAT_VERSION", "CorpusBuilder", "Options", "Report", "build_corpus", "push_corpus"]

@@ -1,0 +1,70 @@
+"""Choose the label set, and one label for each turn."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import emoji
+
+from .cleaning import printable
+from .emojis import MOJITALK, emoji_name, find_emoji, strip_emoji
+from .options import Options
+
+MAX_LABELS = 5_000
+
+Marks = tuple[str, ...]  # the emoji of a turn, repeats included, or its label from a column
+
+
+def given_labels(options: Options) -> list[str]:
+    """The user's labels, with emoji in their one form, however they were typed: "🙂☹", "🙂,☹" or ":pouting_face:"."""
+    labels: list[str] = []
+    for typed in options.labels or ():
+        characters = emoji.emojize(typed, language="alias")
+        if find_emoji(characters) and not re.search(r"[^\s,]", strip_emoji(characters)):
+            labels += find_emoji(characters)
+        else:
+            labels.append(printable(typed))
+    return list({label.casefold(): label for label in labels}.values())
+
+
+def candidate_emoji(options: Options) -> list[str]:
+    return given_labels(options) or list(find_emoji(MOJITALK))
+
+
+def check_emoji_labels(options: Options) -> None:
+    if words := [label for label in given_labels(options) if emoji_name(label) is None]:
+        raise ValueError(
+            f"--labels: {words[0]!r} is not an emoji, and no label column was read. Name one with --label-column"
+        )
+
+
+class Labeller:
+    """Knows how often each mark stands in the corpus, and so which label a turn's marks come to."""
+
+    def __init__(self, options: Options, frequency: Counter[str], fixed: Sequence[str] | None) -> None:
+        self.frequency = frequency
+        self._commonest_first = commonest_first = sorted(frequency, key=lambda mark: (-frequency[mark], mark))
+        self.names = given_labels(options) or list(fixed or ())
+        self.is_fixed = bool(self.names)
+        if not self.is_fixed and options.labels_from == "emoji":
+            candidates = set(candidate_emoji(options))
+            self.names = [mark for mark in commonest_first if mark in candidates][: options.num_labels]
+        elif not self.is_fixed:  # "Happy" and "happy" are one label, spelled the commoner way
+            self.names = list({mark.casefold(): mark for mark in reversed(commonest_first)}.values())[::-1]
+            if len(self.names) > MAX_LABELS:
+                raise ValueError(
+                    f"the label column holds {len(self.names):,} different values, and the limit is {MAX_LABELS:,}. "
+                    "Name the right one with --label-column, or pass --labels-from emoji"
+                )
+        self._index = {name.casefold(): index for index, name in enumerate(self.names)}
+
+    def choose(self, marks: Marks) -> int:
+        """The index of the most frequent mark, ties going to the rarest in the corpus; -1 if none is a label."""
+        counts = Counter(mark for mark in marks if mark.casefold() in self._index)
+        if not counts:
+            return -1
+        return self._index[min(counts, key=lambda mark: (-counts[mark], self.frequency[mark], mark)).casefold()]
+
+    def outsiders(self) -> list[str]:
+        """The marks among the five commonest that are not labels."""
+        return [mark for mark in self._commonest_first[:5] if mark.casefold() not in self._index]

@@ -1,0 +1,74 @@
+"""`emoelicitor build`: conversations in, a corpus out."""
+
+import argparse
+import os
+from typing import Any
+
+
+def add_commands(commands: Any) -> None:
+    # Options that are not given stay out of the namespace, so their defaults stand in `data_builder.Options` alone.
+    parser = commands.add_parser(
+        "build",
+        help="turn conversations into a training corpus",
+        description="Turn conversations into a corpus that datasets.load_dataset opens. The manual is docs/corpus.md.",
+        argument_default=argparse.SUPPRESS,
+    )
+    parser.set_defaults(run=run)
+    add = parser.add_argument
+    add("inputs", nargs="+", metavar="INPUT", help="a JSON, JSON Lines, CSV, TSV or text file, a folder or a zip")
+    add("--output", required=True, metavar="DIR", help="a new or empty folder, or an earlier corpus to replace")
+    add("--num-proc", type=int, metavar="N", help="processes (default: the processors, at most 8)")
+    add("--push-to-hub", metavar="REPO", help="also upload the corpus to this private dataset repository")
+    add("--public", action="store_true", help="with --push-to-hub: allow or create a public repository")
+
+    add = parser.add_argument_group("reading").add_argument
+    add("--format", help="json, jsonl, csv, tsv, text or dailydialog, where the file does not show it")
+    add("--encoding", help="of the files (default: utf-8)")
+    for role, holds in {
+        "messages": "a conversation's list of messages",
+        "id": "the conversation's id, where each row is a turn",
+        "speaker": "who wrote a turn",
+        "text": "a turn's text",
+        "label": "a turn's emotion",
+        "order": "a turn's number, where each row is a turn",
+    }.items():
+        add(f"--{role}-column", metavar="NAME", help=f"the column or JSON field for {holds}")
+    add("--ignore-turns", metavar="REGEX", help="leave out the messages that match as a whole")
+    add("--max-malformed", type=int, metavar="N", help="malformed records to skip in a file (default: a few)")
+
+    add = parser.add_argument_group("labels").add_argument
+    add("--labels-from", choices=["column", "emoji"], help="default: a column if any turn has a label, else emoji")
+    add("--labels", nargs="+", metavar="LABEL", help="your own label set: emoji, or values of the label column")
+    add("--num-labels", type=int, metavar="N", help="how many of MojiTalk's 64 emoji to keep (default: 58)")
+
+    add = parser.add_argument_group(
+        "rows", "Of two defaults, the first is for emoji, the second for a column."
+    ).add_argument
+    words: dict[str, Any] = {"type": int, "nargs": 2, "metavar": ("MIN", "MAX")}
+    add("--min-turns", type=int, metavar="N", help="turns up to and with the reaction (default: 3)")
+    add("--context-turns", type=int, metavar="N", help="most turns in a context (default: 10)")
+    add("--turn-words", **words, help="in the reply and in the next utterance (default: 6 34, or 1 1000)")
+    add("--context-words", **words, help="in the context (default: 6 100, or 1 10000)")
+    add("--max-repeats", type=int, metavar="N", help="cut repeated characters to N; 0 keeps all (default: 3, or 0)")
+    add("--remove-hashtags", action=argparse.BooleanOptionalAction, help="default: remove, or keep")
+    add("--keep-mentions", action="store_true", help="do not remove @names")
+    add("--keep-links", action="store_true", help="do not replace links and e-mail addresses")
+    add("--keep-reply-emoji", action="store_true", help="do not strip emoji from the reply")
+
+    add = parser.add_argument_group("splits").add_argument
+    for split in ("validation", "test"):
+        add(f"--{split}-share", type=float, metavar="SHARE", help="of conversations (default: 0.032, more if few)")
+    add("--resplit", action="store_true", help="ignore the splits in the files' names")
+    add("--seed", type=int, metavar="N", help="picks the held-out conversations (default: 0)")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from data_builder import build_corpus, push_corpus
+
+    options = {name: value for name, value in vars(arguments).items() if name != "run"}
+    repo_id, public = options.pop("push_to_hub", None), options.pop("public", False)
+    options.setdefault("num_proc", min(8, os.cpu_count() or 1))
+    print(build_corpus(**options))
+    print(f"Wrote {arguments.output}", flush=True)
+    if repo_id:
+        print(f"Pushed to {push_corpus(arguments.output, repo_id, public=public)}")
