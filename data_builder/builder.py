@@ -54,7 +54,9 @@ def _fingerprint(inputs: Inputs, options: Options) -> str:
     """Of the content, since a modification time can survive a change; and of this package, which shapes the rows."""
     sources, _ = find_sources(inputs)
     paths = {source.path for source in sources if isinstance(source, File)}
-    paths |= {label_file for path in paths for label_file in path.parent.glob("dialogues_emotion*")}
+    paths |= {
+        label_file for folder in {path.parent for path in paths} for label_file in folder.glob("dialogues_emotion*")
+    }
     contents = [file_digest(path) for path in (*sorted(paths), *sorted(Path(__file__).parent.rglob("*.py")))]
     names = [(s.split, s.name if isinstance(s, File) else s.dataset._fingerprint) for s in sources]
     return Hasher.hash(repr((contents, names, options, emoji.__version__)))

@@ -8,6 +8,7 @@ import html
 import html.entities
 import re
 import string
+import unicodedata
 
 from .options import Options
 
@@ -15,8 +16,8 @@ LINK_PLACEHOLDER = "[link]"
 EMAIL_PLACEHOLDER = "[email]"
 
 _ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|([a-zA-Z0-9]+));")
-# Controls that are not white space, halves of a surrogate pair, byte-order marks, and zero-width spaces.
-_UNPRINTABLE = re.compile("[\0-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ud800-\udfff\ufeff\u200b]")
+# Colour codes, controls that are not white space, lone surrogates, byte-order marks and zero-width spaces.
+_UNPRINTABLE = re.compile("\x1b\\[[0-9;]*m|[\0-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ud800-\udfff\ufeff\u200b]")
 _PATH = r"[\w\-.~:/?#\[\]@!$&'()*+,;=%|]*[\w/=#]"
 _LINK = rf"(?i:https?://|ftp://|\bwww\.){_PATH}|(?<![\w.@-])(?:[\w-]++\.)+[a-z]{{2,}}/{_PATH}"
 _EMAIL = r"(?<![\w.+%-])[\w.+%-]++@[\w-]+(?:\.[\w-]+)+"
@@ -30,8 +31,8 @@ _OTHER_NOISE = re.compile(r"[^\0-\x7f](?<!\w)")
 
 
 def unescape(text: str) -> str:
-    """Resolve complete HTML entities. `html.unescape` alone would also turn "rock&notes" into "rock¬es"."""
-    return _ENTITY.sub(_entity, text) if "&" in text else text
+    """Resolve HTML entities and compose accents. `html.unescape` alone would turn "rock&notes" into "rock¬es"."""
+    return unicodedata.normalize("NFC", _ENTITY.sub(_entity, text) if "&" in text else text)
 
 
 def _entity(match: re.Match[str]) -> str:

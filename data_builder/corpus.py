@@ -48,7 +48,7 @@ def build_corpus(inputs: Inputs, output: str | os.PathLike[str], *, num_proc: in
         labeller = Labeller(settings, found.frequency, found.fixed_labels)
         label_of_marks = np.array([labeller.choose(marks) for marks in found.marks], dtype=np.int64)
         reactions = label_of_marks[found.keys["reaction_marks"]]
-        barren = _sources_without_rows(sources, found, reactions, labeller)
+        barren = _sources_without_rows(sources, found, reactions)
 
         plan = splits.plan_splits(sources, settings)
         fates = splits.assign_splits(found.keys, reactions, plan, settings)
@@ -71,15 +71,16 @@ def build_corpus(inputs: Inputs, output: str | os.PathLike[str], *, num_proc: in
         spool.unlink()
 
         trained = {labeller.names[index] for index in np.unique(reactions[fates == splits.TRAIN])}
-        lists = {
-            "Passed over": passed_over,
-            "No row came from": barren,
-            "Frequent, but not among the labels (see --labels)": labeller.outsiders(),
-            "Labels with no training row": [label for label in labels if label not in trained],
-            "Left out, for want of a conversation that could be held out": [s for s in SPLITS if s not in files],
-        }
-        notes = [f"{heading}: {some(names)}" for heading, names in lists.items() if names]
-        report = _report(sources, found, fates, labels, [*_origins(sources, found, plan), *notes])
+        notes = _origins(found, plan) + _listed(
+            {
+                "Frequent, but not among the labels (see --labels)": labeller.outsiders(),
+                "Labels with no training row": [label for label in labels if label not in trained],
+                "Splits left out, with no row to hold": [split for split in SPLITS if split not in files],
+            }
+        )
+        names = {f"Read for {split}": plan.names(sources, index) for index, split in enumerate(SPLITS)}
+        file_notes = _listed(names | {"Passed over": passed_over, "No row came from": barren})
+        report = _report(sources, found, fates, labels, notes, file_notes)
         write_card(folder, files, report, settings)
     return report
 
@@ -103,9 +104,7 @@ def _unlabelled_reason(options: Options) -> str:
     return NO_EMOJI if options.labels_from == "emoji" else "the next turn's label is not in the label set"
 
 
-def _sources_without_rows(
-    sources: Sequence[Source], found: Scan, reactions: np.ndarray, labeller: Labeller
-) -> list[str]:
+def _sources_without_rows(sources: Sequence[Source], found: Scan, reactions: np.ndarray) -> list[str]:
     """Their names. It is an error if that is all of them, or one that the user named."""
     labelled = np.bincount(found.keys["source"][reactions >= 0], minlength=len(sources))
     barren = np.flatnonzero(labelled == 0).tolist()
@@ -118,24 +117,29 @@ def _sources_without_rows(
             causes += [f"with fewer than three turns: {tally.too_short:,}"] if tally.too_short else []
             causes += [f"{reason}: {count:,}" for reason, count in dropped.most_common()]
             causes += [f"line {line}: {cause}" for line, cause in tally.problems[:1]]
-            hint = "" if labeller.names else " Name a label column with --label-column, or emoji with --labels."
+            hint = " Name a label column with --label-column, or emoji with --labels." if dropped[NO_EMOJI] else ""
             raise ValueError(f"{sources[index]} yields no row ({'; '.join(causes)}).{hint}")
     return [sources[index].name for index in barren]
 
 
-def _origins(sources: Sequence[Source], found: Scan, plan: splits.Plan) -> list[str]:
+def _origins(found: Scan, plan: splits.Plan) -> list[str]:
     notes = [f"Labels come from {'emoji' if found.options.labels_from == 'emoji' else 'a column'}."]
     if unnamed := sum(tally.without_speakers for tally in found.tallies):
-        notes.append(f"In {unnamed:,} conversations no speaker is named, so two people are taken to alternate.")
-    notes.append(plan.note)
-    for index, split in enumerate(SPLITS):
-        if names := [source.name for source, at in zip(sources, plan.split_of_source, strict=True) if at == index]:
-            notes.append(f"Read for {split}: {some(names)}")
-    return notes
+        notes.append(f"No speaker was read in {unnamed:,} conversations, so two people are taken to alternate.")
+    return [*notes, plan.note]
+
+
+def _listed(lists: dict[str, list[str]]) -> list[str]:
+    return [f"{heading}: {some(names)}" for heading, names in lists.items() if names]
 
 
 def _report(
-    sources: Sequence[Source], found: Scan, fates: np.ndarray, labels: dict[str, int], notes: list[str]
+    sources: Sequence[Source],
+    found: Scan,
+    fates: np.ndarray,
+    labels: dict[str, int],
+    notes: list[str],
+    files: list[str],
 ) -> Report:
     dropped: Counter[str] = sum((tally.dropped for tally in found.tallies), Counter())
     reasons = _REASONS | {splits.UNLABELLED: _unlabelled_reason(found.options)}
@@ -153,4 +157,5 @@ def _report(
         dropped=dict(sorted(dropped.items(), key=lambda item: (-item[1], item[0]))),
         labels=labels,
         notes=notes,
+        files=files,
     )

@@ -35,6 +35,8 @@ _ELEMENT = (
 _SEQUENCE = re.compile(f"{_JOINER}?{_ELEMENT}(?:{_JOINER}+{_ELEMENT})*{_JOINER}*")
 _SIGNS = frozenset(_PICTURES + "\ufe0e\ufe0f" + _KEYCAP)
 _RUN = re.compile("[^\0-\x7f][^\0-\x7f]*")  # spelled out, `re` skips ahead to the first character; with + it does not
+_CLOSING_PUNCTUATION = re.compile(r"[.,!?)]")
+_CLOSE_UP = "\0"  # never in cleaned text
 _RUN_WITH_KEYCAP = re.compile("[#*0-9]?[^\0-\x7f]+")
 
 
@@ -56,7 +58,8 @@ def find_emoji(text: str) -> tuple[str, ...]:
 def strip_emoji(text: str) -> str:
     if text.isascii():
         return text
-    return " ".join(_runs(text).sub(_run_without_emoji, text).split())
+    stripped = " ".join(_runs(text).sub(_run_without_emoji, text).split())
+    return stripped.replace(f" {_CLOSE_UP}", "").replace(_CLOSE_UP, "") if _CLOSE_UP in stripped else stripped
 
 
 def _runs(text: str) -> re.Pattern[str]:
@@ -78,11 +81,13 @@ def _names(sequence: str) -> Iterator[str]:
 
 
 def _run_without_emoji(match: re.Match[str]) -> str:
-    return _strip_run(match[0], match.string[match.end() : match.end() + 1].isalnum())
+    """An emoji between two words stood for a space, but one before punctuation leaves no gap."""
+    stripped = _blank_emoji(match[0])
+    if stripped.endswith(" ") and _CLOSING_PUNCTUATION.match(match.string, match.end()):
+        return stripped + _CLOSE_UP
+    return stripped
 
 
 @lru_cache(maxsize=1 << 16)
-def _strip_run(run: str, word_follows: bool) -> str:
-    # An emoji between two words stood for a space; one before punctuation did not.
-    stripped = _SEQUENCE.sub(" ", run)
-    return stripped if word_follows else stripped.rstrip(" ")
+def _blank_emoji(run: str) -> str:
+    return _SEQUENCE.sub(" ", run)

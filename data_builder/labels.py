@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import emoji
 
-from .cleaning import printable
 from .emojis import MOJITALK, emoji_name, find_emoji, strip_emoji
 from .options import Options
+from .readers.columns import as_name
 
 MAX_LABELS = 5_000
 
@@ -23,7 +23,7 @@ def given_labels(options: Options) -> list[str]:
         if find_emoji(characters) and not re.search(r"[^\s,]", strip_emoji(characters)):
             labels += find_emoji(characters)
         else:
-            labels.append(printable(typed))
+            labels.append(as_name(typed))
     return list({label.casefold(): label for label in labels}.values())
 
 

@@ -19,13 +19,18 @@ class Report:
     dropped: dict[str, int]  # by reason
     labels: dict[str, int]  # rows by reaction, in the order of the ClassLabel
     notes: list[str]
+    files: list[str]  # notes that name input files
 
     def __str__(self) -> str:
+        problems = [f"Skipped {problem}" for problem in self.problems[:_NAMES_SHOWN]]
+        return "\n".join([self.summary(), *map(printable, self.files + problems)])
+
+    def summary(self) -> str:
+        """The part for the card. It names no file, since exported chats are often named after people."""
         lines = [f"Conversations read: {self.conversations:,}"]
         lines += _counts({"with fewer than three turns": self.too_short} if self.too_short else {})
         if self.malformed:
             lines.append(f"Malformed records skipped: {self.malformed:,}")
-            lines += [f"  {printable(problem)}" for problem in self.problems[:_NAMES_SHOWN]]
         lines += [f"Rows kept: {sum(self.rows.values()):,}", *_counts(self.rows)]
         lines += [f"Rows dropped: {sum(self.dropped.values()):,}", *_counts(self.dropped)]
         ranked = sorted(self.labels.items(), key=lambda item: -item[1])

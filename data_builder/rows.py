@@ -101,10 +101,9 @@ class RowCutter:
     def add(self, conversation: Conversation) -> None:
         if self.ignored:
             conversation = _without(conversation, self.ignored)
-        whole = " \0 ".join(conversation.texts)
-        if len(whole) > MAX_MESSAGE_CHARACTERS and max(map(len, conversation.texts)) > MAX_MESSAGE_CHARACTERS:
+        if max(map(len, conversation.texts), default=0) > MAX_MESSAGE_CHARACTERS:
             raise MalformedRecord(f"a message is longer than the limit of {MAX_MESSAGE_CHARACTERS:,} characters")
-        texts = list(map(unescape, conversation.texts) if "&" in whole else conversation.texts)
+        texts = list(map(unescape, conversation.texts))
         if self.from_emoji:
             marks = list(map(find_emoji, texts))
         else:
@@ -126,7 +125,7 @@ class RowCutter:
                 self.dropped[NO_EMOJI if self.from_emoji else NO_LABEL] += 1
             else:
                 # From the text, not from an id in the file: that may name a user, and may differ between exports.
-                identity = identity or digest(" ".join(whole.split()).encode(errors="replace"))
+                identity = identity or digest(" ".join(" \0 ".join(texts).split()).encode(errors="replace"))
                 if reason := self._add_row(tree, end, reaction, identity):
                     self.dropped[reason] += 1
         self.too_short += not has_three_turns

@@ -9,10 +9,9 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from datasets import Dataset
 
@@ -34,10 +33,11 @@ class File:
     """A file on disk, or a member of a zip archive."""
 
     path: Path
-    member: str | None = None
+    archive: zipfile.ZipFile | None = None  # shared, since opening one reads the list of all its members
+    member: str = ""
     split: str = "train"
     named_by_user: bool = False
-    share_read: float = field(default=0.0, compare=False)
+    share_read: float = 0.0
 
     def __str__(self) -> str:
         return f"{self.path}/{self.member}" if self.member else str(self.path)
@@ -48,24 +48,22 @@ class File:
 
     @property
     def size(self) -> int:
-        if not self.member:
-            return self.path.stat().st_size
-        with zipfile.ZipFile(self.path) as archive:
-            return archive.getinfo(self.member).file_size
+        return self.archive.getinfo(self.member).file_size if self.archive else self.path.stat().st_size
 
     def sibling(self, name: str) -> "File":
         if self.member:
-            return File(self.path, str(PurePosixPath(self.member).with_name(name)))
+            return File(self.path, self.archive, str(PurePosixPath(self.member).with_name(name)))
         return File(self.path.with_name(name))
 
     def lines(self, encoding: str) -> Generator[str, None, None]:
-        size = max(self.size, 1)
+        decompress = _DECOMPRESSORS.get(Path(self.name).suffix.lower())
         number = 0
         try:
-            with ExitStack() as stack:
-                raw = self._open(stack)
-                decompress = _DECOMPRESSORS.get(Path(self.name).suffix.lower())
-                text = stack.enter_context(io.TextIOWrapper(decompress(raw) if decompress else raw, encoding))
+            size = max(self.size, 1)
+            with (
+                self.archive.open(self.member) if self.archive else self.path.open("rb") as raw,
+                io.TextIOWrapper(decompress(raw) if decompress else raw, encoding) as text,
+            ):
                 for number, line in enumerate(text, 1):
                     if not number % 1024:
                         self.share_read = raw.tell() / size
@@ -77,13 +75,8 @@ class File:
                 f"{self}, line {number + 1}: not {encoding} text. Name its encoding, as in --encoding cp1252 or "
                 "--encoding utf-16"
             ) from None
-        except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        except (OSError, EOFError, KeyError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
             raise ValueError(f"{self} cannot be read: {error}") from None
-
-    def _open(self, stack: ExitStack) -> IO[bytes]:
-        if self.member:
-            return stack.enter_context(stack.enter_context(zipfile.ZipFile(self.path)).open(self.member))
-        return stack.enter_context(self.path.open("rb"))
 
 
 @dataclass
@@ -146,14 +139,18 @@ def _files(path: Path, passed_over: list[str]) -> list[File]:
     if not path.is_dir() and not path.is_file():
         raise ValueError(f"{path} is a pipe or a device, and inputs are read more than once: save it to a file")
     if path.is_file() and path.suffix.lower() != ".zip":
-        return [File(path, split=_split_named(path.name) or "train", named_by_user=True)]
+        unnamed = path.parent.name if path.parent.name in SPLITS else "train"
+        return [File(path, split=_split_named(path.name) or unnamed, named_by_user=True)]
     files = []
     for file in _walk(path) if path.is_dir() else _members(path):
-        place = (path.name, *file.path.relative_to(path).parts, *PurePosixPath(file.member or "").parts)
+        place = (path.name, *file.path.relative_to(path).parts, *PurePosixPath(file.member).parts)
         if any(part.startswith((".", "__MACOSX")) for part in place[1:]):
             continue
         if data_suffix(file.name) in _DATA_SUFFIXES and not _NOT_CONVERSATIONS.match(file.name):
-            file.split = next(filter(None, map(_split_named, reversed(place))), "train")
+            by_folder = (_SPLIT_WORDS.get(part.lower()) for part in reversed(place))
+            file.split = next(
+                filter(None, (_split_named(file.name), *by_folder, _split_named(file.path.name))), "train"
+            )
             files.append(file)
         elif not file.name.startswith("dialogues_emotion"):  # read along with its dialogues
             passed_over.append(file.name)
@@ -178,8 +175,8 @@ def _walk(folder: Path) -> Iterator[File]:
 
 def _members(path: Path) -> list[File]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            return [File(path, name) for name in sorted(archive.namelist()) if not name.endswith("/")]
+        archive = zipfile.ZipFile(path)
+        return [File(path, archive, name) for name in sorted(archive.namelist()) if not name.endswith("/")]
     except zipfile.BadZipFile as error:
         raise ValueError(f"{path} cannot be read: {error}") from None
 

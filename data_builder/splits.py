@@ -24,12 +24,15 @@ class Plan(NamedTuple):
     to_carve: list[int]
     note: str
 
+    def names(self, sources: Sequence[Source], split: int) -> list[str]:
+        return [source.name for source, at in zip(sources, self.split_of_source, strict=True) if at == split]
+
 
 def plan_splits(sources: Sequence[Source], options: Options) -> Plan:
     """Keep three published splits. Of two, the first is trained on, and the lone held-out one is the test split."""
     published = [split for split in SPLITS if any(source.split == split for source in sources)]
     if options.resplit or len(published) == 1:
-        return Plan([TRAIN] * len(sources), [TEST, VALIDATION], "Validation and test are carved out by conversation.")
+        return Plan([TRAIN] * len(sources), [TEST, VALIDATION], "The held-out splits are carved out by conversation.")
     if len(published) == 3:
         return Plan([SPLITS.index(source.split) for source in sources], [], "The three published splits are kept.")
     note = (

@@ -154,7 +154,7 @@ def write_card(folder: Path, files: dict[str, str], report: Report, options: Opt
     shown = {name: value for name, value in options.in_effect().items() if name != "ignore_turns"}
     text = _CARD_TEXT.format(
         metadata=metadata.to_yaml(),
-        report=_code_block(str(report)),
+        report=_code_block(report.summary()),
         options=_code_block("\n".join(f"{name}: {value!r}" for name, value in shown.items())),
     )
     (folder / CARD).write_text(text, encoding="utf-8")

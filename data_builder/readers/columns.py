@@ -1,6 +1,7 @@
 """Which column or field holds what, and how its values are read."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -14,12 +15,18 @@ from ..options import Options
 class Columns(NamedTuple):
     """The names to look for, best first."""
 
-    messages: tuple[str, ...] = ("messages", "conversation", "conversations", "turns", "dialog", "dialogue", "content")
+    messages: tuple[str, ...] = (
+        *("messages", "conversation", "conversations", "turns"),
+        *("dialog", "dialogue", "utterances", "content"),
+    )
     id: tuple[str, ...] = (
         *("conversation_id", "conv_id", "dialogue_id", "dialog_id", "thread_id", "chat_id"),
         *("conversation", "dialogue", "thread", "id"),
     )
-    speaker: tuple[str, ...] = ("speaker", "speaker_id", "author", "sender", "from", "user", "user_id", "role", "agent")
+    speaker: tuple[str, ...] = (
+        *("speaker", "speaker_id", "author", "sender", "from", "user", "user_id", "username"),
+        *("role", "agent", "name", "speakers"),
+    )
     text: tuple[str, ...] = ("content", "text", "message", "utterance", "value")
     label: tuple[str, ...] = ("label", "emotion", "sentiment", "reaction", "labels", "emotions")
     order: tuple[str, ...] = ("turn", "turn_id", "turn_index", "utterance_id", "utterance_idx")
@@ -30,7 +37,10 @@ class Columns(NamedTuple):
         named: dict[str, Any] = {
             role: (name,) for role in cls._fields if (name := getattr(options, f"{role}_column", None))
         }
-        return cls(**named, named_by_user=frozenset(named))
+        columns = cls(**named, named_by_user=frozenset(named))
+        if options.labels_from == "emoji":
+            return columns._replace(label=(), named_by_user=columns.named_by_user - {"label"})
+        return columns
 
     def missing(self, role: str, present: Iterable[object]) -> str:
         found = printable(", ".join(map(str, present)))[:200]
@@ -69,17 +79,23 @@ def as_text(value: object) -> str:
 
 
 def as_key(value: object) -> str:
-    """An id, a speaker or a label, equal however it was saved: 7, "7 " or 7.0."""
+    """An id, equal however it was saved: 7, "7 " or 7.0."""
     return "" if value is None else str(value).strip().removesuffix(".0")
+
+
+def as_name(value: object) -> str:
+    """A speaker or a label, equal however it was typed."""
+    return _name(as_key(value))
 
 
 def as_label(value: object) -> str | None:
     if isinstance(value, list | dict):
         raise MalformedRecord(f"a label is a {type(value).__name__}, not a single value")
-    return _label(as_key(value))
+    label = as_name(value)
+    return None if label.casefold() in _NO_LABEL else label
 
 
 @lru_cache(maxsize=1024)
-def _label(text: str) -> str | None:
+def _name(text: str) -> str:
     text = printable(text)
-    return None if text.casefold() in _NO_LABEL else emoji_name(text) or text
+    return emoji_name(text) or unicodedata.normalize("NFKC", text).rstrip(".") or text

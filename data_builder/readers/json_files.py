@@ -11,7 +11,7 @@ from typing import Any
 from ..conversation import Conversation, MalformedRecord
 from ..options import Options
 from ..sources import File
-from .columns import Columns, find_column
+from .columns import Columns, as_key, find_column
 from .reading import Reading, Record
 from .shapes import TOO_DEEP, is_conversation, is_turn, parse_record
 from .turn_rows import read_turn_rows
@@ -27,7 +27,8 @@ def read_json(file: File, options: Options) -> Reading:
     else:
         records = _document_records(file, "".join(file.lines(options.encoding)), columns)
     head = list(islice(records, 10))
-    if any(is_turn(columns, value) for _, value in _decoded(head)):
+    values = [value for _, value in _decoded(head)]
+    if sum(is_turn(columns, value) for value in values) > sum(is_conversation(columns, value) for value in values):
         return read_turn_rows(file, _decoded(chain(head, records)), columns)
     return Reading(chain(head, records), partial(_parse, columns))
 
@@ -87,10 +88,7 @@ def _document_records(file: File, text: str, columns: Columns) -> Iterator[Recor
 def _conversation_spans(text: str, value: Any, start: int, end: int, columns: Columns) -> Iterable[tuple[int, int]]:
     """Where the records are: the value itself, its members, or those of the one list that it wraps."""
     if isinstance(value, list):
-        has_ids = any(
-            isinstance(item, dict) and find_column(columns.id[:-1] or columns.id, tuple(item)) for item in value[:1]
-        )
-        if has_ids or not is_conversation(columns, value):
+        if not is_conversation(columns, value) or _has_conversation_ids(value, columns):
             return _member_spans(text, start)
     elif isinstance(value, dict) and not is_conversation(columns, value) and not is_turn(columns, value):
         members = list(_member_spans(text, start))[1::2]
@@ -101,6 +99,13 @@ def _conversation_spans(text: str, value: Any, start: int, end: int, columns: Co
             return _conversation_spans(text, lists[0][0], *lists[0][1], columns)
         return members  # a conversation under each id, as in Topical-Chat
     return [(start, end)]
+
+
+def _has_conversation_ids(turns: list[Any], columns: Columns) -> bool:
+    """An id that two turns share names their conversation. Ids that all differ name the messages of a single one."""
+    name = find_column(columns.id, tuple(turns[0])) if isinstance(turns[0], dict) else None
+    ids = [as_key(turn.get(name)) for turn in turns if isinstance(turn, dict)]
+    return name is not None and (name.casefold() != "id" or len(set(ids)) < len(ids))
 
 
 def _member_spans(text: str, start: int) -> Iterator[tuple[int, int]]:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..conversation import Conversation, MalformedRecord
-from .columns import Columns, as_key, as_label, as_text, find_column
+from .columns import Columns, as_label, as_name, as_text, find_column
 
 # Each reply nests two levels, and Python's JSON parser stops near 1,000.
 MAX_DEPTH = 400
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} replies"
 
-_NOT_SPEAKERS = frozenset({"system", "developer", "tool", "function"})
+_MACHINE_ROLES = frozenset({"system", "developer", "tool", "function"})
 
 
 def parse_record(columns: Columns, record: Any) -> Conversation:
@@ -33,7 +33,9 @@ def parse_record(columns: Columns, record: Any) -> Conversation:
 def is_turn(columns: Columns, record: object) -> bool:
     if not isinstance(record, dict) or (name := find_column(columns.text, tuple(record))) is None:
         return False
-    return not isinstance(record[name], list) and not is_conversation(columns, record)
+    if isinstance(record[name], list):  # the typed parts of one message, or the messages of a conversation
+        return "role" in record
+    return not is_conversation(columns, record)
 
 
 def is_conversation(columns: Columns, record: object) -> bool:
@@ -49,10 +51,11 @@ def is_conversation(columns: Columns, record: object) -> bool:
 
 def conversation_of(texts: Sequence[Any], speakers: Sequence[Any], labels: Sequence[Any]) -> Conversation:
     """A thread from raw values, of which speakers and labels may all be None."""
-    names = [as_key(speaker).casefold() for speaker in speakers]
+    names = [as_name(speaker).casefold() for speaker in speakers]
     if any(names) and not all(names):
         raise MalformedRecord(f"turn {names.index('') + 1} has no speaker")
-    spoken = [index for index, name in enumerate(names) if name not in _NOT_SPEAKERS]
+    silent = _MACHINE_ROLES if "assistant" in names else {"system"}  # elsewhere a developer is a person
+    spoken = [index for index, name in enumerate(names) if name not in silent]
     return Conversation(
         [as_text(texts[index]) for index in spoken],
         [names[index] for index in spoken] if any(names) else None,

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Iterator, Sequence
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple
 
 from ..options import Options
@@ -57,14 +57,23 @@ def _candidates(lines: Sequence[str]) -> Iterator[Header]:
 def _rows(file: File, lines: list[str], header: Header) -> Iterator[Record]:
     # Spreadsheets quote the cells of a TSV; most other programs do not, and then a quotation mark is just text.
     quoted = header.separator != "\t" or _is_well_quoted(lines, header)
+    rows = _cells(file, lines, header, quoted)
+    head = list(islice(rows, 100))
+    # Empty cells after the last column are padding if every row has them. If not, a bare separator split a text.
+    width = max(len(header.names), min((len(cells) for _, cells in head), default=0))
+    for line, cells in chain(head, rows):
+        row: dict[str | None, Any] = dict(zip_longest(header.names, cells[: len(header.names)]))
+        row[None] = len(cells) > width or any(map(str.strip, cells[len(header.names) :]))
+        yield line, row
+
+
+def _cells(file: File, lines: list[str], header: Header, quoted: bool) -> Iterator[tuple[int, list[str]]]:
     reader = _reader(lines, header, quoted)
     line = header.line + 1
     try:
         for cells in reader:
             if any(map(str.strip, cells)) and tuple(cells) != header.names:
-                row: dict[str | None, Any] = dict(zip_longest(header.names, cells[: len(header.names)]))
-                row[None] = "".join(cells[len(header.names) :]).strip()
-                yield line, row
+                yield line, cells
             line = header.line + reader.line_num + 1
     except csv.Error as error:  # where this row ends is not known, so nothing after it can be trusted
         raise ValueError(f"{file}, line {line}: a cell is wrongly quoted or too long ({error})") from None

@@ -21,6 +21,6 @@ def _threads(file: File, options: Options) -> Iterator[Record]:
 
 
 def _parse(lines: tuple[str, ...]) -> Conversation:
-    if any("\0" in line for line in lines):
+    if any("\0" in line.strip("\0\n ") for line in lines):
         raise MalformedRecord("holds NUL characters, so it is not text or needs --encoding")
     return Conversation([line.strip() for line in lines])

@@ -12,7 +12,7 @@ _ROLES = ("id", "text", "speaker", "label", "order")
 
 
 def read_turn_rows(place: object, rows: Iterable[Record], columns: Columns) -> Reading:
-    """`rows` hold dicts. One with a None key has too many cells, as in `csv.DictReader`."""
+    """`rows` hold dicts. One with a true value under None had too many cells, as in `csv.DictReader`."""
     return Reading(_gather(place, rows, columns), _parse)
 
 
@@ -55,8 +55,8 @@ def _check_columns(place: str, columns: Columns, names: tuple[str, ...]) -> None
 def _parse(turns: list[tuple[Any, ...]]) -> Conversation:
     if any(as_key(turn[-1]) for turn in turns):
         try:
-            turns = sorted(turns, key=lambda turn: float(turn[-1]))
-        except (TypeError, ValueError):
-            raise MalformedRecord("a turn's place in the order is not a number: see --order-column") from None
+            turns = sorted(turns, key=lambda turn: int(as_key(turn[-1])))
+        except ValueError:
+            raise MalformedRecord("a turn's place in the order is not a whole number: see --order-column") from None
     texts, speakers, labels, _ = zip(*turns, strict=True)
     return conversation_of(texts, speakers, labels)

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 from typing import Any
 
 
@@ -68,7 +69,8 @@ def run(arguments: argparse.Namespace) -> None:
     options = {name: value for name, value in vars(arguments).items() if name != "run"}
     repo_id, public = options.pop("push_to_hub", None), options.pop("public", False)
     options.setdefault("num_proc", min(8, os.cpu_count() or 1))
-    print(build_corpus(**options))
-    print(f"Wrote {arguments.output}", flush=True)
+    account = f"{build_corpus(**options)}\nWrote {arguments.output}"
+    encoding = sys.stdout.encoding or "utf-8"  # one without emoji must not fail a finished build
+    print(account.encode(encoding, "replace").decode(encoding), flush=True)
     if repo_id:
         print(f"Pushed to {push_corpus(arguments.output, repo_id, public=public)}")
