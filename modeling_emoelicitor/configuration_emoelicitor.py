@@ -1,0 +1,95 @@
+"""The settings saved with a checkpoint. The paper's variants are values of this one class."""
+
+from typing import Any
+
+from transformers import AutoConfig, PreTrainedConfig
+from transformers.configuration_utils import SubConfigSpec
+
+TASK = "emotion-elicitation"
+FORMAT_VERSION = 1
+LATENT_KINDS = ("sequential", "single", "none")
+BACKBONE_TYPES = ("xlnet", "llama", "gpt2")
+
+
+def check_backbone(config: PreTrainedConfig) -> None:
+    if config.model_type not in BACKBONE_TYPES:
+        name = f"{config.name_or_path} " if config.name_or_path else ""
+        raise ValueError(
+            f"The backbone {name}is a '{config.model_type}' model, which is not supported. "
+            f"Supported model types: {', '.join(BACKBONE_TYPES)}."
+        )
+    if config.model_type == "xlnet" and (config.attn_type != "bi" or config.bi_data):
+        raise ValueError("An XLNet backbone needs attn_type='bi' and bi_data=False, as the published ones have.")
+
+
+class EmoElicitorConfig(PreTrainedConfig):
+    """Configuration of an `EmoElicitorModel`. The defaults are the paper's; the reactions are in `id2label`.
+
+    Args:
+        text_config: The backbone's configuration. XLNet-base by default.
+        latents: "sequential" (one per reply token), "single" (T-CVAE, with a bag-of-words loss) or "none".
+        latent_size: dz.
+        auxiliary_weight: α, the weight of the auxiliary or bag-of-words loss.
+        use_next_utterance: Whether the posterior reads the next utterance, or only its label.
+        label_dropout: The share of training examples that lose their label. Guidance needs it above zero.
+        reaction_loss_weight: The weight of the reaction head's loss, in reply tokens. Zero means no such head.
+        output_vocab_size: Ids from here on are input-only (the emoji, on XLNet).
+        control_token_ids: Ids that are never generated.
+        tokenizer_fingerprint: Identifies the tokenizer that the model was made for.
+        format_version: The version of the checkpoint format.
+    """
+
+    model_type = "emoelicitor"
+    sub_configs_defaults = {  # noqa: RUF012
+        "text_config": SubConfigSpec(
+            config_class=AutoConfig,
+            model_type="xlnet",
+            init_kwargs={"d_model": 768, "n_layer": 12, "n_head": 12, "d_inner": 3072},
+        )
+    }
+
+    text_config: Any = None
+    latents: str = "sequential"
+    latent_size: int = 64
+    auxiliary_weight: float = 1.0
+    use_next_utterance: bool = True
+    label_dropout: float = 0.0
+    reaction_loss_weight: float = 0.0
+    output_vocab_size: int | None = None
+    control_token_ids: list[int] | None = None
+    tokenizer_fingerprint: str | None = None
+    format_version: int = FORMAT_VERSION
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(
+                f"This checkpoint has format version {self.format_version}, and this release of emoelicitor reads up "
+                f"to version {FORMAT_VERSION}. Upgrade emoelicitor to open it."
+            )
+        super().__post_init__(**kwargs)
+        if not __name__.startswith("transformers_modules"):
+            # `pipeline` would ask to trust the checkpoint's code, although the installed package has the task.
+            vars(self).pop("custom_pipelines", None)
+        check_backbone(self.text_config)
+        if self.latents not in LATENT_KINDS:
+            raise ValueError(f"latents is {self.latents!r}, but must be one of: {', '.join(LATENT_KINDS)}.")
+        if self.latent_size < 1:
+            raise ValueError(f"latent_size is {self.latent_size}, but must be at least 1.")
+        if not 0 <= self.label_dropout < 1:
+            raise ValueError(f"label_dropout is {self.label_dropout}, but must be at least 0 and below 1.")
+        if min(self.auxiliary_weight, self.reaction_loss_weight) < 0:
+            raise ValueError("auxiliary_weight and reaction_loss_weight cannot be negative.")
+
+    def to_dict(self) -> dict[str, Any]:
+        pipeline = {"impl": "pipeline_emoelicitor.EmoElicitorPipeline", "pt": ["AutoModel"]}
+        return {**super().to_dict(), "custom_pipelines": {TASK: pipeline}}
+
+    @property
+    def reactions(self) -> list[str]:
+        labels: Any = self.id2label
+        return [labels[index] for index in range(len(labels))]
+
+    @property
+    def bidirectional_context(self) -> bool:
+        """XLNet reads context and label in both directions; a causal backbone reads them as it was trained to."""
+        return bool(self.text_config.model_type == "xlnet")

@@ -1,0 +1,145 @@
+"""The pipeline's decoding loop, given to `generate` as `custom_generate`.
+
+It differs from the standard loop in three ways. What rows have in common is computed once. A finished row leaves the
+batch. And each row can be guided by a label-free twin (classifier-free guidance).
+"""
+
+import math
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import Cache, GenerationConfig, LogitsProcessorList, StoppingCriteriaList
+from transformers.cache_utils import DynamicLayer
+
+from .layout import LABEL, REPLIER
+
+# Guidance favours whatever the label makes likelier, however unlikely it remains. So it may only choose among tokens
+# that have at least this share of the likeliest one's probability.
+PLAUSIBILITY_FLOOR = 0.02
+
+
+class ReservedLayer(DynamicLayer):
+    """A cache layer that writes into space set aside, instead of copying itself at every step."""
+
+    def __init__(self, capacity: int) -> None:
+        super().__init__()
+        self.capacity, self.length = capacity, 0
+
+    def update(self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+        rows, heads, new, size = key_states.shape
+        if not self.length:
+            self.store = key_states.new_empty(2, rows, heads, self.capacity, size)
+        start, self.length = self.length, self.length + new
+        keys, values = self.store.narrow(3, 0, self.length).unbind()
+        keys.narrow(2, start, new).copy_(key_states)
+        values.narrow(2, start, new).copy_(value_states)
+        return keys, values
+
+    def get_seq_length(self) -> int:
+        return self.length
+
+    def spread(self, sources: Tensor) -> None:
+        """Row i becomes a copy of row `sources[i]`."""
+        filled = self.store[:, :, :, : self.length]
+        self.store = self.store.new_empty(2, len(sources), *self.store.shape[2:])
+        self.store[:, :, :, : self.length] = filled.index_select(1, sources)
+
+    def shrink(self, rows: int, gaps: Tensor, fillers: Tensor) -> None:
+        self.store[:, gaps, :, : self.length] = self.store[:, fillers, :, : self.length]
+        self.store = self.store[:, :rows]
+
+
+def _read_prompts(model: Any, input_ids: Tensor, types: Tensor, present: Tensor, cache: Any) -> tuple[Tensor, Tensor]:
+    """Fills the cache, reading each distinct context and label once. Returns the last states and the cache's mask."""
+    stages = [present]
+    if not model.config.bidirectional_context:
+        ending = present & (types == LABEL)
+        ending[:, -1] = True
+        stages = [present & ~ending, ending]
+    read = present[:1, :0]
+    copy_of = torch.zeros(len(input_ids), dtype=torch.long, device=input_ids.device)  # each row's row in the cache
+    for stage in stages:
+        # Moves the stage's tokens to the right end, so that equal prompts have equal rows.
+        order = stage.int().argsort(dim=1, stable=True)[:, -int(stage.sum(1).max()) :]
+        tokens = torch.stack([input_ids, types, stage], 1).mul(stage[:, None]).take_along_dim(order[:, None], 2)
+        distinct, copy_of = torch.cat([copy_of[:, None], tokens.flatten(1)], 1).unique(dim=0, return_inverse=True)
+        new_ids, new_types, new_present = distinct[:, 1:].unflatten(1, (3, -1)).unbind(1)
+        for layer in cache.layers:
+            layer.spread(distinct[:, 0])
+        read = torch.cat([read[distinct[:, 0]], new_present.bool()], 1)
+        states = model.decoder_states(new_ids, new_types, read, cache)[:, -1:]
+    for layer in cache.layers:
+        layer.spread(copy_of)
+    return states[copy_of], read[copy_of]
+
+
+def guide(labelled: Tensor, label_free: Tensor, scale: float) -> Tensor:
+    """Logits of p(token | label)^scale / p(token)^(scale - 1), among the plausible tokens."""
+    implausible = labelled < labelled.amax(-1, keepdim=True) + math.log(PLAUSIBILITY_FLOOR)
+    return torch.lerp(label_free, labelled, scale).masked_fill_(implausible, -torch.inf)
+
+
+def _sample(scores: Tensor) -> Tensor:
+    # One random number a row; torch.multinomial draws one for every token of the vocabulary.
+    cumulative = scores.softmax(-1).cumsum(-1)
+    draws = (1 - torch.rand(len(scores), 1, device=scores.device)) * cumulative[:, -1:]
+    return torch.searchsorted(cumulative, draws)[:, 0]
+
+
+def decode(
+    model: Any,
+    input_ids: Tensor,
+    logits_processor: LogitsProcessorList,
+    stopping_criteria: StoppingCriteriaList,
+    generation_config: GenerationConfig,
+    label_guidance: float = 1.0,
+    **inputs: Any,
+) -> Tensor:
+    rows = len(input_ids)
+    types, mask = inputs["token_type_ids"], inputs.get("attention_mask")
+    present = torch.ones_like(input_ids, dtype=torch.bool) if mask is None else mask.bool()
+    # A guided row is followed by its label-free twin.
+    twins = 1 if label_guidance == 1 else 2
+    present = torch.stack([present, present & (types != LABEL)][:twins], 1).flatten(0, 1)
+    capacity = generation_config.max_length + int((types == LABEL).sum(1).max())
+    cache: Any = Cache(layer_class_to_replicate=partial(ReservedLayer, capacity))  # type: ignore[arg-type]
+    states, present = _read_prompts(
+        model, input_ids.repeat_interleave(twins, 0), types.repeat_interleave(twins, 0), present, cache
+    )
+    start_states = states
+    live = torch.arange(rows, device=input_ids.device)
+
+    while True:
+        noise = model.prior_noise(inputs.get("latent_seed"), rows, input_ids.shape[1] - 1)
+        noise = None if noise is None else noise[live].repeat_interleave(twins, 0)
+        logits = model.prior_logits(states, start_states if model.config.latents == "single" else states, noise)
+        scores = logits[:, 0].float()
+        if twins == 2:
+            scores = guide(scores[0::2], scores[1::2], label_guidance)
+        # Processors may keep something for each row, so they are shown every row, in the first order.
+        if len(live) < rows:
+            scores = logits_processor(input_ids, scores.new_zeros(rows, scores.shape[1]).index_copy_(0, live, scores))
+            scores = scores[live]
+        else:
+            scores = logits_processor(input_ids, scores)
+        tokens = _sample(scores) if generation_config.do_sample else scores.argmax(-1)
+        column = input_ids.new_full((rows,), generation_config.pad_token_id).index_copy_(0, live, tokens)
+        input_ids = torch.cat([input_ids, column[:, None]], 1)
+
+        going_on = ~stopping_criteria(input_ids, None)[live]  # type: ignore[arg-type]
+        remaining = int(going_on.sum())
+        if not remaining:
+            return input_ids
+        if remaining < len(live):
+            # The last rows move into the gaps, which copies far less of the cache than closing ranks would.
+            stays, size = going_on.repeat_interleave(twins), remaining * twins
+            gaps, fillers = (~stays[:size]).nonzero()[:, 0], stays[size:].nonzero()[:, 0] + size
+            for layer in cache.layers:
+                layer.shrink(size, gaps, fillers)
+            order = torch.arange(size, device=gaps.device).index_copy_(0, gaps, fillers)
+            present, start_states, live = present[order], start_states[order], live[order[::twins] // twins]
+        new_ids = column[live].repeat_interleave(twins)[:, None]
+        present = torch.cat([present, torch.ones_like(new_ids, dtype=torch.bool)], 1)
+        states = model.decoder_states(new_ids, torch.full_like(new_ids, REPLIER), present, cache)

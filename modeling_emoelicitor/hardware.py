@@ -1,0 +1,33 @@
+"""What the device at hand is fast at."""
+
+import ctypes
+import platform
+
+import torch
+
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether there are bfloat16 instructions. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def fastest_dtype(device: torch.device) -> torch.dtype:
+    return torch.bfloat16 if has_fast_bfloat16(device) else torch.float32
+
+
+def has_onednn(device: torch.device, dtype: torch.dtype) -> bool:
+    on_x86 = device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
+    return on_x86 and (dtype == torch.float32 or (dtype == torch.bfloat16 and has_fast_bfloat16(device)))
+
+
+def reuse_freed_memory() -> None:
+    """For training on a CPU. glibc hands each large tensor back to the system, and the next step faults it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, -1)

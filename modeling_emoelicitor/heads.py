@@ -1,0 +1,74 @@
+"""The layers on top of the backbone: the paper's latent variables, and the predictor of reactions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+LOG_VARIANCE_BOUND = 8.0
+REACTION_HEAD_SIZE = 256
+
+
+@dataclass
+class Gaussian:
+    """A diagonal Gaussian, always in float32."""
+
+    mean: Tensor
+    log_variance: Tensor
+
+    @classmethod
+    def from_layer(cls, output: Tensor) -> "Gaussian":
+        mean, unbounded = output.float().chunk(2, -1)
+        # A soft bound, because a clamp would leave no gradient to come back by.
+        return cls(mean, LOG_VARIANCE_BOUND * torch.tanh(unbounded / LOG_VARIANCE_BOUND))
+
+    def sample(self, noise: Tensor | None) -> Tensor:
+        """The mean, when there is no noise."""
+        return self.mean if noise is None else self.mean + noise * (self.log_variance / 2).exp()
+
+    def kl_to(self, other: "Gaussian") -> Tensor:
+        """KL(self ‖ other) for each dimension."""
+        log_ratio = self.log_variance - other.log_variance
+        return (log_ratio.exp() + (self.mean - other.mean).square() / other.log_variance.exp() - 1 - log_ratio) / 2
+
+
+class LatentHead(nn.Module):
+    def __init__(self, hidden_size: int, latent_size: int, vocab_size: int) -> None:
+        super().__init__()
+        self.posterior = nn.Linear(hidden_size, 2 * latent_size)  # Eq. 7
+        self.prior = nn.Sequential(  # Eq. 10
+            nn.Linear(hidden_size, hidden_size), nn.Tanh(), nn.Linear(hidden_size, 2 * latent_size)
+        )
+        self.combination = nn.Linear(hidden_size + latent_size, latent_size, bias=False)  # W_g, Eq. 12
+        self.output = nn.Linear(latent_size, vocab_size, bias=False)  # W_o2, Eq. 13
+        self.auxiliary = nn.Linear(latent_size, vocab_size, bias=False)  # W_z, Eq. 15
+
+    def forward(self, states: Tensor, latents: Tensor) -> Tensor:
+        """What the latents add to the backbone's own logits (Eq. 12 and 13)."""
+        return self.output(torch.tanh(self.combination(torch.cat([states, latents.to(states.dtype)], -1))))
+
+
+class ReactionHead(nn.Module):
+    """p(reaction | context, reply), from states that have seen neither the label nor the next utterance."""
+
+    def __init__(self, hidden_size: int, reactions: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(2 * hidden_size)
+        self.hidden = nn.Linear(2 * hidden_size, REACTION_HEAD_SIZE)
+        self.classifier = nn.Linear(REACTION_HEAD_SIZE, reactions)
+
+    @torch.no_grad()
+    def relabel(self, known: Sequence[str], wanted: Sequence[str]) -> None:
+        old, new = self.classifier, nn.Linear(REACTION_HEAD_SIZE, len(wanted)).to(self.classifier.weight)
+        for row, label in enumerate(wanted):
+            if label in known:
+                new.weight[row], new.bias[row] = old.weight[known.index(label)], old.bias[known.index(label)]
+        self.classifier = new
+
+    def forward(self, states: Tensor, lengths: Tensor) -> Tensor:
+        """`states` holds the replies end to end, `lengths` tokens each."""
+        reply = torch.repeat_interleave(lengths)
+        mean = states.new_zeros(len(lengths), states.shape[1], dtype=torch.float32).index_add(0, reply, states.float())
+        pooled = torch.cat([(mean / lengths[:, None]).to(states.dtype), states[lengths.cumsum(0) - 1]], -1)
+        return self.classifier(nn.functional.gelu(self.hidden(self.norm(pooled)))).float()

@@ -1,0 +1,125 @@
+import itertools
+
+import pytest
+import tiny
+import torch
+from transformers import AutoModel, AutoTokenizer, pipeline
+
+from modeling_emoelicitor import EmoElicitorPipeline, EmoElicitorTokenizer, as_conversation
+from modeling_emoelicitor.hardware import fastest_dtype
+
+PAPER = {"num_candidates": 1, "guidance_scale": 1, "do_sample": False}
+
+
+@pytest.fixture(scope="module")
+def elicit(checkpoint):
+    return pipeline("emotion-elicitation", model=checkpoint, dtype=torch.float32)
+
+
+def test_a_string_a_chat_and_a_batch(elicit):
+    chat = as_conversation(tiny.CONTEXTS[2])
+    (one,) = elicit("I am so tired", reaction=":joy:", **PAPER)
+    assert (one["reply"], one["reaction"]) == (tiny.REPLIES["😂"], "😂")
+    assert 0.9 < one["probability"] <= 1
+    batch = elicit([chat, "I am so tired"], reaction="anger", **PAPER)
+    alone = [elicit(item, reaction="anger", **PAPER) for item in (chat, "I am so tired")]
+    assert batch == [[pytest.approx(replies[0], abs=1e-5)] for replies in alone]
+
+
+def test_all_reactions_in_one_call(elicit):
+    replies = elicit("I am so tired", reaction=elicit.reactions)
+    assert {reply["reaction"]: reply["reply"] for reply in replies} == tiny.REPLIES
+
+
+def test_batches_keep_their_order_and_equal_generate(backbone):
+    model, tokenizer = tiny.random_model(backbone)
+    output = model.generate(**tiny.prompts(tokenizer), max_new_tokens=5)[:, -5:]
+    expected = [text.strip() for text in tokenizer.batch_decode(output, skip_special_tokens=True)]
+    chats = [as_conversation(context) for context in tiny.CONTEXTS] * 5
+    results = EmoElicitorPipeline(model, tokenizer)(chats, reaction="anger", max_new_tokens=5, batch_size=2)
+    assert results == [[{"reply": text, "reaction": "anger", "probability": None}] for text in expected * 5]
+
+
+def test_an_endless_stream_is_read_a_little_at_a_time(elicit):
+    read = itertools.count()
+    results = elicit((f"I am {i}" for i in read), reaction="anger", batch_size=2, **PAPER)
+    assert next(results)[0]["reaction"] == "anger"
+    assert next(read) == 16
+
+
+def test_replies_are_distinct_and_carry_the_predicted_probability(elicit):
+    torch.manual_seed(0)
+    options = {"num_replies": 3, "num_candidates": 20, "temperature": 4.0, "guidance_scale": 1}
+    replies = elicit("I am so tired", reaction="anger", **options)
+    assert len({reply["reply"] for reply in replies}) == 3
+    for reply in replies:
+        scores = {item["label"]: item["score"] for item in elicit.predict("I am so tired", reply=reply["reply"])}
+        assert reply["probability"] == pytest.approx(scores["anger"], abs=1e-4)
+
+
+def test_predict(elicit):
+    predictions = elicit.predict("where is my lunch", reply=list(tiny.REPLIES.values()))
+    assert [scores[0]["label"] for scores in predictions] == tiny.REACTIONS
+    scores = [item["score"] for item in predictions[0]]
+    assert scores == sorted(scores, reverse=True) and sum(scores) == pytest.approx(1)
+    with pytest.raises(ValueError, match="empty"):
+        elicit.predict("hello", reply=" ")
+
+
+def test_beam_search(elicit):
+    assert elicit("I am so tired", reaction="anger", num_beams=3)[0]["reply"] == tiny.REPLIES["anger"]
+
+
+def test_precision_is_chosen_for_the_hardware_unless_given(checkpoint, elicit):
+    chosen = pipeline("emotion-elicitation", model=checkpoint)
+    assert (chosen.compute_dtype, chosen.model.dtype) == (fastest_dtype(chosen.device), torch.float32)
+    assert elicit.compute_dtype == torch.float32
+    chosen.compute_dtype = torch.bfloat16
+    assert chosen("I am so tired", reaction="anger")[0]["reply"] == tiny.REPLIES["anger"]
+
+
+def test_a_saved_pipeline_loads_without_trusting_code(elicit, tmp_path):
+    elicit.save_pretrained(tmp_path)
+    assert type(pipeline("emotion-elicitation", model=tmp_path)) is EmoElicitorPipeline
+
+
+@pytest.mark.parametrize(
+    ("inputs", "options", "cause"),
+    [
+        ("", {}, "Message 1 is empty"),
+        ([], {}, "empty"),
+        (None, {}, "empty or not a list"),
+        (["hello", " "], {}, "Conversation 2: Message 1 is empty"),
+        ("hello", {"reaction": None}, "happiness, anger, 😂"),
+        ("hello", {"reaction": "glee"}, "happiness, anger, 😂"),
+        ("hello", {"num_candidates": 1_000_000}, "at most 256"),
+        ("hello", {"max_new_tokens": 1_000_000}, "at most 512"),
+        ("hello", {"num_replies": 2, "do_sample": False}, "do_sample"),
+        ("hello", {"guidance_scale": float("nan")}, "guidance_scale"),
+        ("hello", {"temprature": 2}, "temprature"),
+    ],
+)
+def test_bad_requests(elicit, inputs, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        elicit(inputs, **{"reaction": "anger", **options})
+
+
+def test_steering_is_refused_where_it_was_not_trained(backbone_folder):
+    plain = EmoElicitorPipeline(*tiny.new_model(backbone_folder("xlnet")))
+    with pytest.raises(ValueError, match="label_dropout=0"):
+        plain("hello", reaction="anger", guidance_scale=2)
+    with pytest.raises(ValueError, match="reaction_loss_weight=0"):
+        plain("hello", reaction="anger", num_candidates=2)
+    with pytest.raises(ValueError, match="reaction_loss_weight=0"):
+        plain.predict("hello", reply="hi")
+
+
+def test_a_tokenizer_of_another_checkpoint_is_refused(checkpoint, backbone_folder):
+    strangers = [
+        AutoTokenizer.from_pretrained(backbone_folder("llama")),
+        EmoElicitorTokenizer.from_backbone(backbone_folder("llama"), ["joy"]),
+        EmoElicitorTokenizer.from_backbone(backbone_folder("xlnet"), tiny.REACTIONS),
+    ]
+    for tokenizer in strangers:
+        with pytest.raises(ValueError, match=r"does not belong.*happiness, anger, 😂"):
+            pipeline("emotion-elicitation", model=AutoModel.from_pretrained(checkpoint), tokenizer=tokenizer)
