@@ -1,0 +1,17 @@
+"""Faults that a user can mend become one message and an exit status, not a traceback."""
+
+import sys
+from collections.abc import Callable
+
+from .terminal import printable
+
+
+def run_reporting_errors(run: Callable[[], object]) -> int:
+    try:
+        run()
+    except (ValueError, OSError, FloatingPointError) as error:
+        print(f"emoelicitor: error: {printable(str(error))}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,106 @@
+"""The settings of a training run, and their defaults for each kind of backbone."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import torch
+from transformers import AutoConfig, HfArgumentParser, TrainingArguments
+
+from ..configuration_emoelicitor import check_backbone
+from ..hardware import has_fast_bfloat16
+
+PAPER_BACKBONE = "xlnet/xlnet-base-cased"
+
+
+def option(default: Any, meaning: str) -> Any:
+    return field(default=default, metadata={"help": meaning})
+
+
+@dataclass
+class DataArguments:
+    data: str = field(metadata={"help": "A corpus from `emoelicitor build`: a folder, or its name on the Hub."})
+    max_train_samples: int | None = option(None, "Train on at most this many rows.")
+    max_eval_samples: int | None = option(None, "Validate on at most this many rows.")
+    balance_labels: bool = option(False, "Fill those two limits with the labels in turn, not at random.")
+    hold_out_for_judges: bool = option(False, "Leave out the conversations that the judges train on.")
+
+
+@dataclass
+class ModelArguments:
+    backbone: str = option(PAPER_BACKBONE, "A pretrained XLNet, Llama or GPT-2, or a checkpoint to fine-tune.")
+    backbone_revision: str | None = option(None, "The backbone's revision on the Hub.")
+    from_scratch: bool = option(False, "Train an XLNet with random weights and a vocabulary from the corpus.")
+    vocab_size: int = option(32000, "From scratch: the most pieces in the vocabulary.")
+    hidden_size: int = option(768, "From scratch: the model's width.")
+    num_layers: int = option(12, "From scratch: the number of layers.")
+    lora_rank: int = option(0, "Train LoRA adapters of this rank and the new layers; 0 trains every weight.")
+    max_context_tokens: int | None = option(None, "The context window; older turns are dropped. 192 by default.")
+    max_reply_tokens: int | None = option(None, "The longest reply and next utterance. 64 by default.")
+    latents: Literal["sequential", "single", "none"] | None = option(None, "The paper's variant.")
+    latent_size: int | None = option(None, "dz. 64 by default.")
+    auxiliary_weight: float | None = option(None, "The weight of the auxiliary loss. 1 by default.")
+    use_next_utterance: bool | None = option(None, "Whether the posterior reads the next utterance.")
+    label_dropout: float | None = option(None, "The share of examples that lose their label; guidance needs some.")
+    reaction_loss_weight: float | None = option(None, "The weight of the reaction head's loss; 0 for no head.")
+
+
+@dataclass
+class EmoElicitorTrainingArguments(TrainingArguments):
+    """`TrainingArguments` with KL annealing. The defaults are the paper's (section 4.2), where it states them."""
+
+    kl_annealing_steps: float = option(10_000, "Steps for the KL weight to rise to 1; below 1, a share of the run.")
+    resume: bool = option(False, "Go on from the last whole checkpoint in output_dir.")
+    learning_rate: float = option(1e-5, "Adam's learning rate.")
+    lr_scheduler_type: str = option("constant", "How the learning rate changes.")
+    per_device_train_batch_size: int = option(15, "Examples in a step, on each device.")
+    per_device_eval_batch_size: int = option(15, "Examples in a validation step, on each device.")
+    eval_strategy: str = option("epoch", "When to validate: no, steps or epoch.")
+    save_strategy: str = option("epoch", "When to save a checkpoint: no, steps or epoch.")
+    save_total_limit: int | None = option(2, "How many checkpoints to keep. The best and the last always stay.")
+    load_best_model_at_end: bool = option(True, "End with the checkpoint that validated best.")
+    metric_for_best_model: str | None = option("negative_elbo", "What `best` means.")
+    greater_is_better: bool | None = option(False, "Whether that metric should be high.")
+    logging_steps: float = option(20, "Steps between lines of the log.")
+    remove_unused_columns: bool = option(False, "The collator reads the corpus's own columns.")
+    ddp_find_unused_parameters: bool | None = option(False, "Every trainable parameter gets a gradient.")
+    hub_private_repo: bool | None = option(True, "Whether a repository that is created is private.")
+    hub_strategy: str = option("end", "The model is pushed once, when it is finished.")
+    disable_tqdm: bool | None = option(False, "Hide the progress bar.")
+
+
+# The paper's settings suit XLNet and a corpus of its size. These suit a causal backbone and a shorter run.
+CAUSAL_TRAINING = {"lr_scheduler_type": "linear", "warmup_steps": 0.05, "kl_annealing_steps": 0.25}
+CAUSAL_MODEL = {"label_dropout": 0.15, "reaction_loss_weight": 4.0}
+CAUSAL_LEARNING_RATE, LORA_LEARNING_RATE = 1e-4, 1e-3
+
+
+def parse_arguments(
+    argv: Sequence[str] | None = None,
+) -> tuple[DataArguments, ModelArguments, EmoElicitorTrainingArguments]:
+    """Reads the command line. What it leaves open is chosen for the backbone and the hardware."""
+    parser = HfArgumentParser([DataArguments, ModelArguments, EmoElicitorTrainingArguments])  # type: ignore[list-item]
+    given = parser.parse_args(argv)
+    if not given.output_dir:
+        parser.error("the following arguments are required: --output_dir")
+    device = torch.device("cuda" if torch.cuda.is_available() and not given.use_cpu else "cpu")
+    launched_precision = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
+    defaults: dict[str, Any] = {
+        "use_cpu": not torch.accelerator.is_available(),
+        "bf16": not given.fp16 and launched_precision in ("no", "bf16") and has_fast_bfloat16(device),
+        "load_best_model_at_end": "no" not in (given.eval_strategy, given.save_strategy),
+    }
+    if given.eval_steps or given.save_steps != TrainingArguments.save_steps:
+        every = given.eval_steps or given.save_steps
+        defaults.update(eval_strategy="steps", save_strategy="steps", eval_steps=every, save_steps=every)
+    if not given.from_scratch:
+        config = AutoConfig.from_pretrained(given.backbone, revision=given.backbone_revision)
+        is_new = config.model_type != "emoelicitor"
+        check_backbone(config if is_new else config.text_config)
+        if config.get_text_config().model_type != "xlnet":
+            defaults.update(CAUSAL_TRAINING, learning_rate=CAUSAL_LEARNING_RATE, **(CAUSAL_MODEL if is_new else {}))
+    if given.lora_rank:
+        defaults["learning_rate"] = LORA_LEARNING_RATE
+    parser.set_defaults(**defaults)
+    return parser.parse_args_into_dataclasses(argv)  # type: ignore[return-value]

@@ -1,0 +1,54 @@
+"""Opening a corpus, and choosing the rows that a run sees."""
+
+import os
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+from datasets import ClassLabel, Dataset, DatasetDict, load_dataset
+
+COLUMNS = ("context", "response", "reaction")
+# One training conversation in this many is kept for the judges, when systems are to be compared.
+JUDGE_SHARE = 3
+
+
+def load_corpus(name_or_path: str | os.PathLike) -> DatasetDict:
+    corpus = load_dataset(os.fspath(name_or_path))
+    features = corpus["train"].features if "train" in corpus else {}
+    if not all(column in features for column in COLUMNS) or not isinstance(features["reaction"], ClassLabel):
+        raise ValueError(
+            f"{name_or_path} is not a corpus: it needs a train split with the columns {', '.join(COLUMNS)}, "
+            "the last a ClassLabel. Make one with `emoelicitor build`."
+        )
+    return corpus
+
+
+def reaction_names(rows: Dataset) -> list[str]:
+    return rows.features["reaction"].names
+
+
+def all_texts(rows: Dataset) -> Iterator[str]:
+    """Each row's last turn and reply. Older turns are other rows' replies."""
+    for batch in rows.iter(1000):
+        for context, response in zip(batch["context"], batch["response"], strict=True):
+            yield from (context[-1], response)
+
+
+def split_for_judges(rows: Dataset) -> tuple[Dataset, Dataset]:
+    """The generators' rows and the judges'. A conversation always falls on the same side."""
+    for_judges = np.array([zlib.crc32(str(name).encode()) % JUDGE_SHARE == 0 for name in rows["conversation_id"][:]])
+    return rows.select(np.flatnonzero(~for_judges)), rows.select(np.flatnonzero(for_judges))
+
+
+def sample_rows(rows: Dataset, limit: int | None, *, balanced: bool, seed: int, column: str = "reaction") -> Dataset:
+    """At most `limit` rows, none twice. `balanced` takes labels in turn, so rare ones are kept whole."""
+    if limit is None or limit >= len(rows):
+        return rows
+    order = np.random.default_rng(seed).permutation(len(rows))
+    if balanced:
+        labels = np.array(rows[column][:])[order]
+        rank = np.zeros(len(rows), dtype=int)
+        for label in np.unique(labels):
+            rank[labels == label] = np.arange((labels == label).sum())
+        order = order[rank.argsort(kind="stable")]
+    return rows.select(np.sort(order[:limit]))

@@ -1,0 +1,32 @@
+"""The figures of the training log, from each example's loss parts."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+PARTS = ("reply_lengths", "reconstruction_loss", "kl_loss", "auxiliary_loss", "reaction_loss", "prior_loss")
+# A latent unit is active when the posterior tells it this many nats more than the prior does, on average.
+ACTIVE_KL = 0.01
+
+
+def example_statistics(output: Any) -> Tensor:
+    """A row for each example: the parts, then the KL of each latent unit. A part that was not computed is NaN."""
+    absent = torch.full_like(output["kl_loss"], math.nan)
+    rows = torch.stack([output.get(part, absent).float() for part in PARTS], 1)
+    return (torch.cat([rows, output["unit_kl"]], 1) if "unit_kl" in output else rows).detach()
+
+
+def summarize(rows: Tensor) -> dict[str, float]:
+    """Losses are in nats for each reply token, but the reaction head's is for each example."""
+    tokens, reconstruction, kl, auxiliary, reaction, prior = rows[:, : len(PARTS)].double().sum(0).tolist()
+    figures = {"negative_elbo": (reconstruction + kl) / tokens, "reconstruction": reconstruction / tokens}
+    if rows.shape[1] > len(PARTS):
+        active = (rows[:, len(PARTS) :].mean(0) > ACTIVE_KL).sum()
+        figures.update(kl=kl / tokens, auxiliary=auxiliary / tokens, active_units=int(active))
+    if reaction:
+        figures["reaction"] = reaction / len(rows)
+    if not math.isnan(prior):
+        figures["prior_perplexity"] = torch.tensor(prior / tokens).exp().item()
+    return figures
