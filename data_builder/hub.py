@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from huggingface_hub import HfApi
+from huggingface_hub.utils import httpx
 
 from .storage import CARD, DATA_FILE_GLOBS, data_files
 
@@ -13,16 +14,19 @@ def push_corpus(folder: str | os.PathLike[str], repo_id: str, *, public: bool = 
     folder = Path(folder).expanduser()
     files = [CARD, *data_files(folder).values()]
     api = HfApi()
-    url = api.create_repo(repo_id, repo_type="dataset", private=not public, exist_ok=True)
-    # `private` does nothing to a repository that exists already.
-    if not public and not api.dataset_info(url.repo_id).private:
-        raise ValueError(f"{url.repo_id} is a public repository, so nothing was pushed. Pass --public to push there")
-    api.upload_folder(
-        repo_id=url.repo_id,
-        repo_type="dataset",
-        folder_path=folder,
-        allow_patterns=files,
-        delete_patterns=DATA_FILE_GLOBS,
-        commit_message="Upload the corpus",
-    )
+    try:
+        url = api.create_repo(repo_id, repo_type="dataset", private=not public, exist_ok=True)
+        # `private` does nothing to a repository that exists already.
+        if not public and not api.dataset_info(url.repo_id).private:
+            raise ValueError(f"{repo_id} is a public repository, so nothing was pushed. Pass --public to push there")
+        api.upload_folder(
+            repo_id=url.repo_id,
+            repo_type="dataset",
+            folder_path=folder,
+            allow_patterns=files,
+            delete_patterns=DATA_FILE_GLOBS,
+            commit_message="Upload the corpus",
+        )
+    except httpx.TransportError as error:
+        raise ConnectionError(f"{repo_id} was not pushed, since {api.endpoint} does not answer: {error}") from error
     return str(url)

@@ -16,10 +16,10 @@ Marks = tuple[str, ...]  # the emoji of a turn, repeats included, or its label f
 
 
 def given_labels(options: Options) -> list[str]:
-    """The user's labels, with emoji in their one form, however they were typed: "🙂☹", "🙂,☹" or ":pouting_face:"."""
+    """The user's labels, with emoji in their one form, however they were typed: "🙂☹", "🙂,☹" or ":enraged_face:"."""
     labels: list[str] = []
     for typed in options.labels or ():
-        characters = emoji.emojize(typed, language="alias")
+        characters = emoji.emojize(emoji.emojize(typed), language="alias")  # Unicode's names before nicknames
         if find_emoji(characters) and not re.search(r"[^\s,]", strip_emoji(characters)):
             labels += find_emoji(characters)
         else:

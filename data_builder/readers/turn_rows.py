@@ -1,6 +1,8 @@
 """Gather rows of one turn each into conversations, wherever in the file they stand."""
 
+import math
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from ..conversation import Conversation, MalformedRecord
@@ -54,9 +56,13 @@ def _check_columns(place: str, columns: Columns, names: tuple[str, ...]) -> None
 
 def _parse(turns: list[tuple[Any, ...]]) -> Conversation:
     if any(as_key(turn[-1]) for turn in turns):
-        try:
-            turns = sorted(turns, key=lambda turn: int(as_key(turn[-1])))
-        except ValueError:
-            raise MalformedRecord("a turn's place in the order is not a whole number: see --order-column") from None
+        turns = sorted(turns, key=lambda turn: _position(turn[-1]))
     texts, speakers, labels, _ = zip(*turns, strict=True)
     return conversation_of(texts, speakers, labels)
+
+
+def _position(value: object) -> float:
+    with suppress(ValueError):
+        if math.isfinite(position := float(as_key(value))):
+            return position
+    raise MalformedRecord("a turn's place in the order is not a number: see --order-column")

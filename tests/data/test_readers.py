@@ -140,6 +140,7 @@ def test_a_broken_row_takes_its_conversation_with_it(write, build, broken):
         ("a.jsonl", [["a" * 100_001]], "limit of 100,000 characters"),
         ("a.json", '[\n{"messages": []},\n{oops}]', "a.json, line 3: not valid JSON"),
         ("a.csv", "thread,speaker,body\n1,A,hi\n", r"among \[thread, speaker, body\]: name it with --text-column"),
+        ("a.csv", "id,turn,text\n1,1,a\n1,NaN,b\n", "line 2: a turn's place in the order is not a number"),
         ("a.csv", "speaker,text\nA,hi\n", "--id-column"),
         ("a.csv", "id,text,text\n1,a,b\n", "two columns are named 'text'"),
         ("a.csv", CSV + '8,A,"open\n8,B,b,joy\n', "a.csv, line 5: a cell is wrongly quoted"),
