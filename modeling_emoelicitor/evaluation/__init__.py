@@ -1,0 +1,1 @@
+"""The paper's metrics and more: judges, `evaluate` modules, reference systems and reports."""

@@ -1,0 +1,144 @@
+"""The paper's three classifiers, trained on conversations that the compared generators do not see."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from datasets import ClassLabel, Dataset, DatasetDict, Features
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments, set_seed
+from transformers.trainer_callback import PrinterCallback
+
+from ..hardware import best_device, has_fast_bfloat16
+from ..training.corpus import reaction_names, sample_rows, split_for_judges, thin_dominant_labels
+from ..training.cpu import prepare_cpu_for_training
+from .scorers import MAX_TOKENS, Scorer, each_distinct
+
+DEFAULT_ENCODER = "distilbert/distilbert-base-uncased"
+CONTEXT_TURNS = 2
+MAX_REPORTED_ROWS = 2000
+REPORT = "judge.json"
+# What each judge reads, and the column that it predicts.
+JUDGES = {
+    "reaction": (("context", "response"), "reaction"),
+    "context": (("context",), "reaction"),
+    "emotion": (("response",), "response_emotion"),
+}
+
+
+def recent_turns(context: Sequence[str]) -> str:
+    return " ".join(context[-CONTEXT_TURNS:])
+
+
+def texts_for(kind: str, row: Mapping[str, Any]) -> tuple[str, ...]:
+    return tuple(recent_turns(row[name]) if name == "context" else row[name] for name in JUDGES[kind][0])
+
+
+def labelled(rows: Dataset, column: str) -> Dataset:
+    """The rows where `column` is one of the reactions, with it as a ClassLabel."""
+    if isinstance(rows.features.get(column), ClassLabel):
+        return rows
+    names = reaction_names(rows)
+    known = [row for row in rows.to_list() if row.get(column) in names]
+    return (
+        Dataset.from_list(known, Features({**rows.features, column: ClassLabel(names=names)}))
+        if known
+        else rows.take(0)
+    )
+
+
+class Judge(Scorer):
+    model_class = AutoModelForSequenceClassification
+
+    def __init__(self, folder: Path, kind: str) -> None:
+        super().__init__(folder / kind)
+        self.kind = kind
+        self.labels = [label for _, label in sorted(self.model.config.id2label.items())]
+
+    def __call__(self, rows: Sequence[Mapping[str, Any]]) -> np.ndarray:
+        def probabilities(batch: list[tuple[str, ...]]) -> Any:
+            return self.model(**self.encode(*zip(*batch, strict=True))).logits.cpu().double().softmax(-1)
+
+        return each_distinct([texts_for(self.kind, row) for row in rows], probabilities, f"Judge ({self.kind})")
+
+
+def quality(probabilities: np.ndarray, labels: Sequence[int]) -> dict[str, float]:
+    """Accuracy and log-loss, beside those of a guess that knows only how often each label occurs in these rows."""
+    shares = np.bincount(labels) / len(labels)
+    return {
+        "rows": len(labels),
+        "accuracy": float((probabilities.argmax(1) == labels).mean()),
+        "log_loss": float(-np.log(probabilities[np.arange(len(labels)), labels]).mean()),
+        "majority_accuracy": float(shares.max()),
+        "majority_log_loss": float(-np.log(shares[labels]).mean()),
+    }
+
+
+def reported_rows(rows: Dataset, column: str) -> Dataset:
+    """Held-out rows, thinned as the judges' training rows are."""
+    return sample_rows(thin_dominant_labels(labelled(rows, column), column), MAX_REPORTED_ROWS, balanced=False, seed=0)
+
+
+def train_judges(
+    corpus: DatasetDict,
+    folder: Path,
+    encoder: str = DEFAULT_ENCODER,
+    epochs: float = 2,
+    split: str = "test",
+    learning_rate: float = 5e-5,
+) -> dict[str, Any]:
+    """Trains the judges that `folder` lacks and the corpus has labels for. Returns their quality on `split`."""
+    training_rows, reports = split_for_judges(corpus["train"])[1], {}
+    if not training_rows:
+        raise ValueError("The corpus has too few conversations to set a third of them aside for the judges.")
+    origin = {"encoder": encoder, "reactions": reaction_names(training_rows), "corpus_rows": len(corpus["train"])}
+    for kind, (_, column) in JUDGES.items():
+        report, rows = folder / kind / REPORT, labelled(training_rows, column)
+        if not rows:
+            continue
+        if not report.exists():
+            rows = thin_dominant_labels(rows, column)
+            train_judge(kind, rows, folder, encoder, epochs, learning_rate)
+            held_out = reported_rows(corpus[split], column)
+            figures = quality(Judge(folder, kind)(held_out.to_list()), held_out[column][:]) if held_out else {}
+            # Written last: it marks the judge as finished.
+            report.write_text(json.dumps({**origin, "training_rows": len(rows), **figures}), encoding="utf-8")
+        reports[kind] = json.loads(report.read_text(encoding="utf-8"))
+        if any(reports[kind][key] != origin[key] for key in ("reactions", "corpus_rows")):
+            raise ValueError(f"The judges in {folder} were trained on another corpus. Choose another folder.")
+    return reports
+
+
+def train_judge(kind: str, rows: Dataset, folder: Path, encoder: str, epochs: float, learning_rate: float) -> None:
+    column, device = JUDGES[kind][1], best_device()
+    set_seed(0)
+    tokenizer = AutoTokenizer.from_pretrained(encoder, split_special_tokens=True, truncation_side="left")
+    model = AutoModelForSequenceClassification.from_pretrained(
+        encoder,
+        id2label=dict(enumerate(rows.features[column].names)),
+        attn_implementation="eager" if device.type == "cpu" else None,  # there, the faster one to differentiate
+    )
+    examples = [
+        {**tokenizer(*texts_for(kind, row), truncation=True, max_length=MAX_TOKENS), "labels": row[column]}
+        for row in rows.to_list()
+    ]
+    arguments = TrainingArguments(
+        str(folder / kind),
+        num_train_epochs=epochs,
+        learning_rate=learning_rate,
+        warmup_steps=0.1,
+        per_device_train_batch_size=24,
+        train_sampling_strategy="group_by_length",
+        save_strategy="no",
+        logging_strategy="no",
+        disable_tqdm=False,
+        use_cpu=device.type == "cpu",
+        bf16=has_fast_bfloat16(device),
+    )
+    if device.type == "cpu":
+        prepare_cpu_for_training()
+    trainer = Trainer(model, arguments, train_dataset=examples, processing_class=tokenizer)
+    trainer.remove_callback(PrinterCallback)
+    trainer.train()
+    trainer.save_model()

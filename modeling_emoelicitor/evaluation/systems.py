@@ -1,0 +1,148 @@
+"""Where replies come from: a checkpoint, a predictions file, or one of three reference systems."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from datasets import Dataset
+from tqdm.auto import tqdm
+from transformers import AutoModelForCausalLM, AutoTokenizer, set_seed
+
+from ..hardware import best_device, fastest_dtype
+from ..reactions import resolve_reaction, short_names
+from ..tokenization_emoelicitor import as_conversation
+from ..training.corpus import reaction_names
+
+# For each context, the reply for each reaction, in the corpus's order of labels.
+Replies = list[list[str]]
+
+PROMPTED_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+PROMPT = "You are a person in this chat. Answer with one short, natural sentence that makes the other person feel {}."
+CANNED_LINES = {
+    "neutral": "What time does it start?",
+    "anger": "Shut up. It's all your fault, and I don't care what you think.",
+    "disgust": "It smells terrible, and there are cockroaches all over the food.",
+    "fear": "Look out! There's a fire, and we can't get out!",
+    "happiness": "Congratulations! Here's a present for you. Have a wonderful day!",
+    "sadness": "I'm sorry, I have bad news. My grandmother passed away last night.",
+    "surprise": "Believe it or not, I won a million dollars and I'm getting married tomorrow.",
+}
+
+
+@dataclass
+class Questions:
+    """The rows that every system answers, for every reaction."""
+
+    rows: list[dict[str, Any]]
+    reactions: list[str]
+
+    @classmethod
+    def draw(cls, split: Dataset, count: int, seed: int = 0) -> "Questions":
+        """At random, and one from a conversation at most, so that the bootstrap's draws are independent."""
+        chosen: dict[Any, dict[str, Any]] = {}
+        for row in split.add_column("id", list(range(len(split)))).shuffle(seed, keep_in_memory=True):
+            if len(chosen) >= count:
+                break
+            chosen.setdefault(row["conversation_id"], row)
+        if len(chosen) < 2:
+            raise ValueError("An evaluation needs at least two contexts, from different conversations.")
+        return cls(list(chosen.values()), reaction_names(split))
+
+    def write(self, path: Path, replies: Replies | None = None) -> None:
+        """A predictions file; without `replies`, one for another system to fill in."""
+        lines = [
+            {"id": row["id"], "context": row["context"], "reaction": reaction, "reply": replies and replies[i][j]}
+            for i, row in enumerate(self.rows)
+            for j, reaction in enumerate(self.reactions)
+        ]
+        path.write_text("".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines), encoding="utf-8")
+
+    def read(self, path: Path) -> Replies:
+        contexts, aliases, found = {row["id"]: row["context"] for row in self.rows}, short_names(self.reactions), {}
+        with path.open(encoding="utf-8-sig") as lines:
+            for number, line in enumerate(lines, start=1):
+                if not line.strip():
+                    continue
+                try:
+                    record = {name.strip().casefold(): value for name, value in json.loads(line).items()}
+                    key = int(record["id"]), resolve_reaction(record["reaction"], self.reactions, aliases)
+                    if not isinstance(record["reply"], str):
+                        raise ValueError("the reply is not text")
+                    if key in found:
+                        raise ValueError("this id and reaction stand twice")
+                    if "context" in record and record["context"] != contexts.get(key[0], record["context"]):
+                        raise ValueError("this id has another context in the corpus")
+                except (ValueError, KeyError, TypeError, AttributeError) as error:
+                    cause = error if isinstance(error, ValueError) else "expected an object with id, reaction and reply"
+                    raise ValueError(f"{path}, line {number}: {cause}") from None
+                found[key] = record["reply"].encode(errors="ignore").decode().strip()
+        if missing := [(i, reaction) for i in contexts for reaction in self.reactions if (i, reaction) not in found]:
+            raise ValueError(f"{path} lacks {len(missing)} replies; the first is id {missing[0][0]}, {missing[0][1]}.")
+        return [[found[i, reaction] for reaction in self.reactions] for i in contexts]
+
+
+def _progress(items: Iterable[Any], total: int) -> Iterable[Any]:
+    return tqdm(items, "Replies", total, leave=False, disable=None)
+
+
+def model_replies(questions: Questions, elicit: Any, seed: int = 0, **options: Any) -> Replies:
+    if unknown := [reaction for reaction in questions.reactions if reaction not in elicit.reactions]:
+        raise ValueError(
+            f"The corpus has reactions that the checkpoint does not know: {', '.join(unknown)}. "
+            f"The checkpoint's are: {', '.join(elicit.reactions)}."
+        )
+    set_seed(seed)
+    chats = (as_conversation(row["context"]) for row in questions.rows)
+    results = elicit(chats, reaction=questions.reactions, **{**options, "num_replies": 1})
+    return [[item["reply"] for item in result] for result in _progress(results, len(questions.rows))]
+
+
+def reference_replies(name: str, questions: Questions, train: Dataset) -> Replies:
+    if name == "canned":
+        return canned_replies(questions, train)
+    if name == "prompted":
+        return prompted_replies(questions)
+    return [[row["response"]] * len(questions.reactions) for row in questions.rows]
+
+
+def canned_replies(questions: Questions, train: Dataset) -> Replies:
+    """One line for each reaction, whatever was said. Labels without a written line get their commonest reply."""
+    counts = Counter(zip(train["reaction"][:], train["response"][:], strict=True))
+    commonest = {label: reply for (label, reply), _ in reversed(counts.most_common())}
+    lines = [CANNED_LINES.get(name, commonest.get(label, name)) for label, name in enumerate(questions.reactions)]
+    return [lines for _ in questions.rows]
+
+
+@torch.inference_mode()
+def prompted_replies(
+    questions: Questions, name: str = PROMPTED_MODEL, batch_size: int = 64, dtype: torch.dtype | None = None
+) -> Replies:
+    """A chat model, told the reaction in its system prompt, on the last three turns. Its first line is the reply."""
+    tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left")
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype or fastest_dtype(best_device())).to(best_device())
+    feelings = [_feeling(reaction) for reaction in questions.reactions]
+    chats = [
+        [{"role": "system", "content": PROMPT.format(feeling)}, *as_conversation(row["context"][-3:])]
+        for row in questions.rows
+        for feeling in feelings
+    ]
+    order, texts = sorted(range(len(chats)), key=lambda index: len(str(chats[index]))), {}
+    starts: Sequence[int] = range(0, len(order), batch_size)
+    for start in _progress(starts, len(starts)):
+        batch = order[start : start + batch_size]
+        options = {"add_generation_prompt": True, "sanitize_control_tokens": True, "padding": True}
+        inputs = tokenizer.apply_chat_template([chats[i] for i in batch], return_tensors="pt", **options)
+        output = model.generate(**inputs.to(model.device), max_new_tokens=32, do_sample=False)
+        written = tokenizer.batch_decode(output[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+        texts.update(zip(batch, (text.strip().partition("\n")[0] for text in written), strict=True))
+    return [[texts[i + j] for j in range(len(feelings))] for i in range(0, len(chats), len(feelings))]
+
+
+def _feeling(reaction: str) -> str:
+    names = list(short_names([reaction]))
+    return f"like this emoji: {reaction} ({names[-1].strip(':').replace('_', ' ')})" if names else reaction
