@@ -1,0 +1,63 @@
+"""The full-size models and the real conversations that the speed benchmarks run on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from ctranslate2.converters import TransformersConverter
+from transformers import XLNetLMHeadModel
+
+from modeling_emoelicitor import EmoElicitorConfig, EmoElicitorModel, EmoElicitorTokenizer
+from modeling_emoelicitor.reactions import common_emoji
+from modeling_emoelicitor.training import load_corpus
+from modeling_emoelicitor.training.arguments import CAUSAL_MODEL
+from modeling_emoelicitor.training.corpus import all_texts, reaction_names
+from modeling_emoelicitor.vocabulary import train_xlnet_vocabulary
+
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PAPER_LABELS = 58
+
+
+@dataclass
+class Workload:
+    folder: Path
+    rows: list[dict[str, Any]]
+    limits: dict[Any, float]
+
+    def batches(self, size: int, count: int) -> list[list[dict[str, Any]]]:
+        return [self.rows[start : start + size] for start in range(0, size * count, size)]
+
+
+def sample_rows(data: str, seed: int) -> list[dict[str, Any]]:
+    rows = load_corpus(data)["train"].shuffle(seed)
+    return [row | {"reaction": reaction_names(rows)[row["reaction"]]} for row in rows.take(400).to_list()]
+
+
+def prepare_models(data: str, folder: Path) -> None:
+    """XLNet-base has random weights, and a vocabulary learned from the corpus and filled up to its 32,000."""
+    rows = load_corpus(data)["train"]
+    labels = reaction_names(rows)
+    reactions = [*labels, *[emoji for emoji in common_emoji() if emoji >= "😀"][: PAPER_LABELS - len(labels)]]
+    config = EmoElicitorConfig().text_config
+    vocabulary = train_xlnet_vocabulary(all_texts(rows), labels, config.vocab_size)
+    vocabulary.add_tokens([f"<unused{index}>" for index in range(config.vocab_size - len(vocabulary))])
+    vocabulary.save_pretrained(folder / "stock-xlnet")
+    torch.manual_seed(0)
+    XLNetLMHeadModel(config).save_pretrained(folder / "stock-xlnet")
+    # Guidance is refused without any label dropout.
+    models: dict[str, Any] = {
+        "xlnet": (folder / "stock-xlnet", {}),
+        "smollm": (SMOLLM, {"label_dropout": 1e-9}),
+        "steerable": (SMOLLM, CAUSAL_MODEL),
+    }
+    for name, (backbone, settings) in models.items():
+        EmoElicitorModel.from_backbone(backbone, reactions, **settings).save_pretrained(folder / name)
+        EmoElicitorTokenizer.from_backbone(backbone, reactions).save_pretrained(folder / name)
+    TransformersConverter(SMOLLM).convert(str(folder / "ctranslate2"), quantization="float32")
+
+
+def weight_counts(model: Any) -> tuple[int, int]:
+    """The weights that every token is multiplied by, and those that only a predicted token is."""
+    layers = [p for name, p in model.backbone.named_parameters() if "embed" not in name and not name.endswith(".r")]
+    return sum(p.numel() for p in layers), model.output_weight.numel() + model.latent_head.output.weight.numel()
