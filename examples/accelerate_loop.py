@@ -14,10 +14,11 @@ from torch.utils.data import DataLoader
 from tqdm.auto import tqdm
 
 from modeling_emoelicitor import EmoElicitorModel, EmoElicitorTokenizer
+from modeling_emoelicitor.hub import push_checkpoint
 from modeling_emoelicitor.layout import IGNORED
 from modeling_emoelicitor.training import EmoElicitorCollator, kl_weight, load_corpus
 from modeling_emoelicitor.training.checkpoints import starting_checkpoint
-from modeling_emoelicitor.training.hub import push_checkpoint
+from modeling_emoelicitor.training.cpu import prepare_cpu_for_training
 from modeling_emoelicitor.training.statistics import example_statistics, summarize
 
 
@@ -34,6 +35,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     options = parser.parse_args(argv)
 
     accelerator = Accelerator()
+    if accelerator.device.type == "cpu":
+        prepare_cpu_for_training()
     starting_checkpoint(options.output_dir, resume=False, named=None)  # refuses a folder that holds another run
     if options.hub_model_id and accelerator.is_main_process:
         create_repo(options.hub_model_id, private=True, exist_ok=True)  # a bad token fails now, not after training

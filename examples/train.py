@@ -37,6 +37,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         model, arguments, processing_class=tokenizer, train_dataset=train, eval_dataset=validation
     )
     trainer.train(resume_from_checkpoint=checkpoint)
+    trainer.calibrate()
     if arguments.push_to_hub:
         trainer.push_to_hub()
     else:

@@ -3,10 +3,12 @@
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from .baselines import RecurrentConfig, RecurrentModel
 from .configuration_emoelicitor import TASK, EmoElicitorConfig
 from .modeling_emoelicitor import EmoElicitorModel
 from .objective import EmoElicitorOutput
 from .pipeline_emoelicitor import EmoElicitorPipeline
+from .starter import starter_checkpoint
 from .tokenization_emoelicitor import EmoElicitorTokenizer, as_conversation
 
 __all__ = [
@@ -16,11 +18,13 @@ __all__ = [
     "EmoElicitorPipeline",
     "EmoElicitorTokenizer",
     "as_conversation",
+    "starter_checkpoint",
 ]
 
-AutoConfig.register(EmoElicitorConfig.model_type, EmoElicitorConfig)
-AutoModel.register(EmoElicitorConfig, EmoElicitorModel)
-AutoTokenizer.register(EmoElicitorConfig, EmoElicitorTokenizer)
+for _config, _model in ((EmoElicitorConfig, EmoElicitorModel), (RecurrentConfig, RecurrentModel)):
+    AutoConfig.register(_config.model_type, _config)
+    AutoModel.register(_config, _model)
+    AutoTokenizer.register(_config, EmoElicitorTokenizer)
 PIPELINE_REGISTRY.register_pipeline(TASK, EmoElicitorPipeline, pt_model=AutoModel, type="text")
 
 # With these, a saved checkpoint carries its code.

@@ -1,11 +1,12 @@
-"""Attention and dropout, as every backbone trains with them.
+"""Attention and dropout, as every backbone uses them.
 
 Off the CPU these are torch's own. On it, for rows of a few hundred tokens, torch's fused attention takes several
 times as long to differentiate as the plain products do, and its dropout takes longer than the layer it follows.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -14,32 +15,52 @@ RANDOM_LEVELS = 2**16
 
 
 def dropout(values: Tensor, share: float) -> Tensor:
-    """Draws one random number for four values, where torch draws one for each."""
+    """Draws 16 bits for each value from a fast generator, which torch's own seeds."""
     if not share or values.device.type != "cpu":
         return F.dropout(values, share) if share else values
-    dropped = round(share * RANDOM_LEVELS)
-    bits = torch.empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
-    keep = bits.view(torch.int16)[: values.numel()].view(values.shape) >= dropped - RANDOM_LEVELS // 2
-    # The backward kernel is the masked, scaled product, and it keeps only the mask for the gradient.
-    return torch.ops.aten.native_dropout_backward(values, keep, RANDOM_LEVELS / (RANDOM_LEVELS - dropped))
+    dropped = max(1, round(share * RANDOM_LEVELS))
+    generator = np.random.SFC64(int(torch.randint(2**62, ())))
+    bits = generator.random_raw(-(-values.numel() // 4)).view(np.uint16)[: values.numel()]
+    keep = torch.from_numpy((bits >= dropped).view(np.uint8)).view(values.shape).to(values.dtype)
+    return (values * keep).mul_(RANDOM_LEVELS / (RANDOM_LEVELS - dropped))
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, scale: float, dropped: float = 0.0) -> Tensor:
+class Prefixed(NamedTuple):
+    """Keys or values whose beginning, the same in every row, is held once."""
+
+    common: Tensor  # (heads, length, size)
+    own: Tensor  # (rows, heads, length, size)
+
+
+def attend(query: Tensor, key: Any, value: Any, bias: Tensor, scale: float, dropped: float = 0.0) -> Tensor:
     """(rows, queries, heads, size), from (rows, heads, length, size). Several query heads may share a key head."""
     rows, heads, queries, size = query.shape
-    key_heads = key.shape[1]
-    if queries == 1 and bias.shape[1] == 1:  # the queries that share a key head become one small matrix
-        grouped = query.reshape(rows, key_heads, -1, size)
-        return F.scaled_dot_product_attention(grouped, key, value, bias, dropped, scale=scale).view(
-            rows, 1, heads, size
-        )
-    if query.device.type == "cpu" and torch.is_grad_enabled():
-        scores = query.reshape(rows, key_heads, -1, size) @ key.transpose(2, 3)
-        weights = dropout(torch.add(bias, scores.view(rows, heads, queries, -1), alpha=scale).softmax(-1), dropped)
-        return (weights.view_as(scores) @ value).view(query.shape).transpose(1, 2)
-    if heads != key_heads:
-        key, value = (shared.repeat_interleave(heads // key_heads, 1) for shared in (key, value))
-    return F.scaled_dot_product_attention(query, key, value, bias, dropped, scale=scale).transpose(1, 2)
+    prefixed = isinstance(key, tuple)  # loaded as remote code, the pipeline has a Prefixed class of its own
+    key_heads = (key.own if prefixed else key).shape[1]
+    grouped = query.reshape(rows, key_heads, -1, size)  # the queries that share a key head become one matrix
+
+    def weights_of(scores: Tensor) -> Tensor:
+        biased = torch.add(bias, scores.view(rows, heads, queries, -1), alpha=scale)
+        return dropout(biased.softmax(-1), dropped).view_as(scores)
+
+    if prefixed:
+        weights = weights_of(torch.cat([_times_common(grouped, key.common.mT), grouped @ key.own.mT], -1))
+        on_common, on_own = weights.tensor_split([key.common.shape[1]], -1)
+        attended = (on_own @ value.own).add_(_times_common(on_common, value.common))
+    elif queries == 1 and bias.shape[1] == 1:
+        attended = F.scaled_dot_product_attention(grouped, key, value, bias, dropped, scale=scale)
+    elif query.device.type == "cpu" and (torch.is_grad_enabled() or (queries > 1 and value.dtype == torch.bfloat16)):
+        attended = weights_of(grouped @ key.mT) @ value
+    else:
+        if heads != key_heads:
+            key, value = (shared.repeat_interleave(heads // key_heads, 1) for shared in (key, value))
+        attended = F.scaled_dot_product_attention(query, key, value, bias, dropped, scale=scale)
+    return attended.reshape(query.shape).transpose(1, 2)
+
+
+def _times_common(each_row: Tensor, common: Tensor) -> Tensor:
+    """One product for each head, over all rows at once."""
+    return (each_row.transpose(0, 1).flatten(1, 2) @ common).unflatten(1, (len(each_row), -1)).transpose(0, 1)
 
 
 def stock_layer_attention(

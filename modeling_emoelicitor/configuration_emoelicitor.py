@@ -1,5 +1,6 @@
 """The settings saved with a checkpoint. The paper's variants are values of this one class."""
 
+import os
 from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
@@ -22,8 +23,45 @@ def check_backbone(config: PreTrainedConfig) -> None:
         raise ValueError("An XLNet backbone needs attn_type='bi' and bi_data=False, as the published ones have.")
 
 
-class EmoElicitorConfig(PreTrainedConfig):
-    """Configuration of an `EmoElicitorModel`. The defaults are the paper's; the reactions are in `id2label`.
+class ElicitingConfig(PreTrainedConfig):
+    """What every checkpoint records, the baselines' too. The reactions are in `id2label`.
+
+    Args:
+        base_model: The Hub model that training started from.
+        output_vocab_size: Ids from here on are input-only (the emoji, on XLNet).
+        control_token_ids: Ids that are never generated.
+        tokenizer_fingerprint: Identifies the tokenizer that the model was made for.
+        format_version: The version of the checkpoint format.
+    """
+
+    base_model: str | None = None
+    output_vocab_size: int | None = None
+    control_token_ids: list[int] | None = None
+    tokenizer_fingerprint: str | None = None
+    format_version: int = FORMAT_VERSION
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(
+                f"This checkpoint has format version {self.format_version}, and this release of emoelicitor reads up "
+                f"to version {FORMAT_VERSION}. Upgrade emoelicitor to open it."
+            )
+        super().__post_init__(**kwargs)
+
+    def record_base_model(self, name_or_path: str | os.PathLike) -> None:
+        """A local path is nobody else's business, and a checkpoint may be shared."""
+        self.get_text_config().name_or_path = ""
+        if not os.path.exists(name_or_path):
+            self.base_model = str(name_or_path)
+
+    @property
+    def reactions(self) -> list[str]:
+        labels: Any = self.id2label
+        return [labels[index] for index in range(len(labels))]
+
+
+class EmoElicitorConfig(ElicitingConfig):
+    """Configuration of an `EmoElicitorModel`. The defaults are the paper's.
 
     Args:
         text_config: The backbone's configuration. XLNet-base by default.
@@ -33,10 +71,6 @@ class EmoElicitorConfig(PreTrainedConfig):
         use_next_utterance: Whether the posterior reads the next utterance, or only its label.
         label_dropout: The share of training examples that lose their label. Guidance needs it above zero.
         reaction_loss_weight: The weight of the reaction head's loss, in reply tokens. Zero means no such head.
-        output_vocab_size: Ids from here on are input-only (the emoji, on XLNet).
-        control_token_ids: Ids that are never generated.
-        tokenizer_fingerprint: Identifies the tokenizer that the model was made for.
-        format_version: The version of the checkpoint format.
     """
 
     model_type = "emoelicitor"
@@ -55,17 +89,8 @@ class EmoElicitorConfig(PreTrainedConfig):
     use_next_utterance: bool = True
     label_dropout: float = 0.0
     reaction_loss_weight: float = 0.0
-    output_vocab_size: int | None = None
-    control_token_ids: list[int] | None = None
-    tokenizer_fingerprint: str | None = None
-    format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **kwargs: Any) -> None:
-        if self.format_version > FORMAT_VERSION:
-            raise ValueError(
-                f"This checkpoint has format version {self.format_version}, and this release of emoelicitor reads up "
-                f"to version {FORMAT_VERSION}. Upgrade emoelicitor to open it."
-            )
         super().__post_init__(**kwargs)
         if not __name__.startswith("transformers_modules"):
             # `pipeline` would ask to trust the checkpoint's code, although the installed package has the task.
@@ -83,11 +108,6 @@ class EmoElicitorConfig(PreTrainedConfig):
     def to_dict(self) -> dict[str, Any]:
         pipeline = {"impl": "pipeline_emoelicitor.EmoElicitorPipeline", "pt": ["AutoModel"]}
         return {**super().to_dict(), "custom_pipelines": {TASK: pipeline}}
-
-    @property
-    def reactions(self) -> list[str]:
-        labels: Any = self.id2label
-        return [labels[index] for index in range(len(labels))]
 
     @property
     def bidirectional_context(self) -> bool:

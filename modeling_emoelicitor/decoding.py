@@ -11,50 +11,22 @@ from typing import Any
 import torch
 from torch import Tensor
 from transformers import Cache, GenerationConfig, LogitsProcessorList, StoppingCriteriaList
-from transformers.cache_utils import DynamicLayer
 
+from .cache import ReservedLayer
 from .layout import LABEL, REPLIER
 
 # Guidance favours whatever the label makes likelier, however unlikely it remains. So it may only choose among tokens
 # that have at least this share of the likeliest one's probability.
 PLAUSIBILITY_FLOOR = 0.02
-
-
-class ReservedLayer(DynamicLayer):
-    """A cache layer that writes into space set aside, instead of copying itself at every step."""
-
-    def __init__(self, capacity: int) -> None:
-        super().__init__()
-        self.capacity, self.length = capacity, 0
-
-    def update(self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
-        rows, heads, new, size = key_states.shape
-        if not self.length:
-            self.store = key_states.new_empty(2, rows, heads, self.capacity, size)
-        start, self.length = self.length, self.length + new
-        keys, values = self.store.narrow(3, 0, self.length).unbind()
-        keys.narrow(2, start, new).copy_(key_states)
-        values.narrow(2, start, new).copy_(value_states)
-        return keys, values
-
-    def get_seq_length(self) -> int:
-        return self.length
-
-    def spread(self, sources: Tensor) -> None:
-        """Row i becomes a copy of row `sources[i]`."""
-        filled = self.store[:, :, :, : self.length]
-        self.store = self.store.new_empty(2, len(sources), *self.store.shape[2:])
-        self.store[:, :, :, : self.length] = filled.index_select(1, sources)
-
-    def shrink(self, rows: int, gaps: Tensor, fillers: Tensor) -> None:
-        self.store[:, gaps, :, : self.length] = self.store[:, fillers, :, : self.length]
-        self.store = self.store[:, :rows]
+IMPLAUSIBLE_PENALTY = 1e4
+# For fewer rows, a copy of the context in each is faster than attention in two parts.
+MIN_SHARING_ROWS = 12
 
 
 def _read_prompts(model: Any, input_ids: Tensor, types: Tensor, present: Tensor, cache: Any) -> tuple[Tensor, Tensor]:
     """Fills the cache, reading each distinct context and label once. Returns the last states and the cache's mask."""
     stages = [present]
-    if not model.config.bidirectional_context:
+    if len(input_ids) > 1 and not model.config.bidirectional_context:
         ending = present & (types == LABEL)
         ending[:, -1] = True
         stages = [present & ~ending, ending]
@@ -70,6 +42,9 @@ def _read_prompts(model: Any, input_ids: Tensor, types: Tensor, present: Tensor,
             layer.spread(distinct[:, 0])
         read = torch.cat([read[distinct[:, 0]], new_present.bool()], 1)
         states = model.decoder_states(new_ids, new_types, read, cache)[:, -1:]
+        if stage is stages[0] and len(distinct) == 1 and len(input_ids) >= MIN_SHARING_ROWS:
+            for layer in cache.layers:
+                layer.share()
     for layer in cache.layers:
         layer.spread(copy_of)
     return states[copy_of], read[copy_of]
@@ -78,7 +53,8 @@ def _read_prompts(model: Any, input_ids: Tensor, types: Tensor, present: Tensor,
 def guide(labelled: Tensor, label_free: Tensor, scale: float) -> Tensor:
     """Logits of p(token | label)^scale / p(token)^(scale - 1), among the plausible tokens."""
     implausible = labelled < labelled.amax(-1, keepdim=True) + math.log(PLAUSIBILITY_FLOOR)
-    return torch.lerp(label_free, labelled, scale).masked_fill_(implausible, -torch.inf)
+    # The others stay possible, far behind: a later rule, such as min_new_tokens, may forbid every plausible one.
+    return torch.where(implausible, labelled - IMPLAUSIBLE_PENALTY, torch.lerp(label_free, labelled, scale))
 
 
 def _sample(scores: Tensor) -> Tensor:
@@ -124,7 +100,7 @@ def decode(
             scores = scores[live]
         else:
             scores = logits_processor(input_ids, scores)
-        tokens = _sample(scores) if generation_config.do_sample else scores.argmax(-1)
+        tokens = _sample(scores) if generation_config.do_sample else scores.max(-1).indices
         column = input_ids.new_full((rows,), generation_config.pad_token_id).index_copy_(0, live, tokens)
         input_ids = torch.cat([input_ids, column[:, None]], 1)
 

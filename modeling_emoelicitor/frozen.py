@@ -37,11 +37,6 @@ class PackedLinear(nn.Module):
         if self.packed:
             self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, TYPICAL_ROWS)
 
-    @classmethod
-    def fusing(cls, layers: list[Any], dtype: torch.dtype) -> "PackedLinear":
-        bias = None if layers[0].bias is None else torch.cat([layer.bias for layer in layers])
-        return cls(torch.cat([layer.weight for layer in layers]), bias, dtype)
-
     def forward(self, values: Tensor) -> Tensor:
         if self.packed:
             return torch.ops.mkldnn._linear_pointwise.default(values, self.weight, self.bias, "none", [], "")
@@ -66,49 +61,47 @@ class FrozenXLNetLayer(CachedXLNetLayer):
 
 
 class FrozenLlamaLayer(nn.Module):
-    """A stock Llama layer in four products, with queries and keys rotated together."""
+    """A stock Llama layer in four products, with the norms' weights folded in and queries and keys rotated together."""
 
     def __init__(self, layer: Any, dtype: torch.dtype) -> None:
         super().__init__()
-        attention, mlp = layer.self_attn, layer.mlp
-        self.index, self.head_size = attention.layer_idx, attention.head_dim
-        self.heads, self.key_heads = attention.config.num_attention_heads, attention.config.num_key_value_heads
-        self.epsilon = layer.input_layernorm.variance_epsilon
-        self.norms = [
-            norm.weight.detach().to(dtype) for norm in (layer.input_layernorm, layer.post_attention_layernorm)
-        ]
-        self.activation = mlp.act_fn.forward
-        self.products = [
-            PackedLinear.fusing(fused, dtype).forward
-            for fused in (
-                [attention.q_proj, attention.k_proj, attention.v_proj],
-                [attention.o_proj],
-                [mlp.gate_proj, mlp.up_proj],
-                [mlp.down_proj],
-            )
-        ]
-        self.signs = torch.ones(self.head_size, dtype=dtype, device=self.norms[0].device)
-        self.signs[: self.head_size // 2] = -1
+        attention, mlp, config = layer.self_attn, layer.mlp, layer.self_attn.config
+        self.index, self.head_size, self.activation = attention.layer_idx, attention.head_dim, mlp.act_fn.forward
+        self.heads, self.key_heads = config.num_attention_heads, config.num_key_value_heads
+
+        def fused(layers: list[Any], norm: Any = None) -> Any:
+            weight = torch.cat([part.weight for part in layers])
+            bias = None if layers[0].bias is None else torch.cat([part.bias for part in layers])
+            scale = 1 if norm is None else norm.weight.float() * config.hidden_size**0.5
+            return PackedLinear(weight * scale, bias, dtype).forward
+
+        self.project = fused([attention.q_proj, attention.k_proj, attention.v_proj], layer.input_layernorm)
+        self.merge_heads, self.narrow = fused([attention.o_proj]), fused([mlp.down_proj])
+        self.widen = fused([mlp.gate_proj, mlp.up_proj], layer.post_attention_layernorm)
+        like: dict[str, Any] = {"dtype": dtype, "device": mlp.down_proj.weight.device}
+        self.least_norm = torch.tensor((config.hidden_size * config.rms_norm_eps) ** 0.5, **like)
+        self.signs = torch.tensor([-1, 1], **like).repeat_interleave(self.head_size // 2)
+
+    def normalized(self, hidden: Tensor) -> Tensor:
+        """RMSNorm but for a constant factor, in three operations where torch's takes eight."""
+        return hidden / torch.linalg.vector_norm(hidden, dim=-1, keepdim=True).hypot_(self.least_norm)
 
     def forward(
         self, hidden: Tensor, attention_mask: Tensor, position_embeddings: Any, cache: Cache | None, **_: Any
     ) -> Tensor:
-        project, merge_heads, widen, narrow = self.products
-        rows, length, size = hidden.shape
+        rows, length, _size = hidden.shape
         cos, sin = position_embeddings
-        projected = project(torch.rms_norm(hidden, (size,), self.norms[0], self.epsilon))
-        projected = projected.view(rows, length, -1, self.head_size).transpose(1, 2)
+        projected = self.project(self.normalized(hidden)).view(rows, length, -1, self.head_size).transpose(1, 2)
         rotating, value = projected.split_with_sizes([self.heads + self.key_heads, self.key_heads], 1)
-        rotated = torch.addcmul(
-            rotating * cos[:, None], rotating.roll(self.head_size // 2, -1), (sin * self.signs)[:, None]
-        )
+        swapped = rotating.roll(self.head_size // 2, -1)
+        rotated = (rotating * cos.unsqueeze(1)).addcmul_(swapped, (sin * self.signs).unsqueeze(1))
         query, key = rotated.split_with_sizes([self.heads, self.key_heads], 1)
         if cache is not None:
             key, value = cache.update(key, value, self.index)
         attended = attend(query, key, value, attention_mask, self.head_size**-0.5)
-        hidden = merge_heads(attended.reshape(rows, length, -1)).add_(hidden)
-        gate, up = widen(torch.rms_norm(hidden, (size,), self.norms[1], self.epsilon)).chunk(2, -1)
-        return narrow(self.activation(gate).mul_(up)).add_(hidden)
+        hidden = self.merge_heads(attended.flatten(2)).add_(hidden)
+        gate, up = self.widen(self.normalized(hidden)).chunk(2, -1)
+        return self.narrow(self.activation(gate).mul_(up)).add_(hidden)
 
     __call__ = forward
 

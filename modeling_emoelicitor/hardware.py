@@ -6,7 +6,11 @@ import platform
 import torch
 
 # From glibc's malloc.h.
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def best_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
@@ -25,9 +29,12 @@ def has_onednn(device: torch.device, dtype: torch.dtype) -> bool:
     return on_x86 and (dtype == torch.float32 or (dtype == torch.bfloat16 and has_fast_bfloat16(device)))
 
 
-def reuse_freed_memory() -> None:
-    """For training on a CPU. glibc hands each large tensor back to the system, and the next step faults it in again."""
+def keep_freed_memory(limit: int) -> None:
+    """Lets the process keep `limit` bytes that it has freed.
+
+    glibc would hand each large tensor back to the system, and the next step would spend a fifth of its time faulting
+    the pages in again.
+    """
     if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_MAX, 0)
-        libc.mallopt(M_TRIM_THRESHOLD, -1)
+        for setting in (M_MMAP_THRESHOLD, M_TRIM_THRESHOLD):
+            ctypes.CDLL(None).mallopt(setting, limit)

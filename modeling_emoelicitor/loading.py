@@ -1,6 +1,8 @@
-"""Opening a checkpoint by name, with one plain message for each way in which that can fail."""
+"""Opening and writing checkpoints, with one plain message for each way in which that can fail."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -12,12 +14,16 @@ from .pipeline_emoelicitor import EmoElicitorPipeline
 from .tokenization_emoelicitor import EmoElicitorTokenizer
 
 
-def open_checkpoint(name: str | os.PathLike, revision: str | None = None, **settings: Any) -> tuple[Any, Any]:
-    """The model and its tokenizer."""
+def open_config(name: str | os.PathLike, revision: str | None = None) -> Any:
     name = os.fspath(name)
     if not os.path.isdir(name) and (name.startswith((".", "/", "~")) or os.path.isdir(os.path.dirname(name))):
         raise FileNotFoundError(f"There is no checkpoint folder at {name}.")
-    config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
+    return AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
+
+
+def open_checkpoint(name: str | os.PathLike, revision: str | None = None, **settings: Any) -> tuple[Any, Any]:
+    """The model and its tokenizer."""
+    name, config = os.fspath(name), open_config(name, revision)
     if not hasattr(config, "tokenizer_fingerprint"):
         raise ValueError(f"{name} is a '{config.model_type}' model, not an EmoElicitor checkpoint. Train one on it.")
     for file in ("tokenizer.json", "tokenizer_config.json"):
@@ -27,7 +33,19 @@ def open_checkpoint(name: str | os.PathLike, revision: str | None = None, **sett
         model = AutoModel.from_pretrained(name, revision=revision, **settings)
     except SafetensorError as error:
         raise OSError(f"The weight file of {name} is damaged or cut short ({error}).") from None
-    return model, EmoElicitorTokenizer.from_pretrained(name, revision=revision)
+    try:
+        return model, EmoElicitorTokenizer.from_pretrained(name, revision=revision)
+    except Exception as error:  # the tokenizers library raises nothing narrower
+        raise OSError(f"The tokenizer of {name} cannot be read: {error}") from None
+
+
+@contextmanager
+def writing(folder: str | os.PathLike) -> Iterator[None]:
+    """torch, safetensors and tokenizers each report a failed write in a way of their own, and not as an OSError."""
+    try:
+        yield
+    except Exception as error:
+        raise OSError(f"Could not write to {folder}. Is the disk full? ({str(error).partition(chr(10))[0]})") from error
 
 
 def open_pipeline(name: str | os.PathLike, device: str | None = None, dtype: str = "auto") -> EmoElicitorPipeline:

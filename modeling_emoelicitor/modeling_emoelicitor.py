@@ -7,16 +7,17 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from transformers import AutoModelForCausalLM, Cache, DynamicCache, GenerationMixin, PreTrainedConfig, PreTrainedModel
+from transformers import AutoModelForCausalLM, Cache, DynamicCache, GenerationMixin, PreTrainedConfig
 from transformers import initialization as init
 from transformers.cache_utils import DynamicLayer
 from transformers.dynamic_module_utils import custom_object_save
 
 from .backbones import build_backbone, run_backbone
+from .base import ElicitingModel
 from .branches import Branch, Sections, pack
 from .configuration_emoelicitor import EmoElicitorConfig
 from .frozen import frozen_copy
-from .heads import Gaussian, LatentHead, ReactionHead
+from .heads import Gaussian, GaussianLayer, LatentHead, ReactionHead
 from .layout import IGNORED
 from .masks import positions_of, prompt_end, prompt_horizons, visibility
 from .objective import EmoElicitorOutput, loss_parts, total_loss
@@ -24,10 +25,9 @@ from .pipeline_emoelicitor import EmoElicitorPipeline
 from .tokenization_emoelicitor import EmoElicitorTokenizer
 
 
-class EmoElicitorModel(PreTrainedModel, GenerationMixin):
+class EmoElicitorModel(ElicitingModel):
     config: EmoElicitorConfig
     base_model_prefix = "backbone"
-    accepts_loss_kwargs = True
     supports_gradient_checkpointing = True
     _supports_sdpa = True
     _no_split_modules = ["CachedXLNetLayer", "LlamaDecoderLayer", "GPT2Block"]  # noqa: RUF012
@@ -50,7 +50,7 @@ class EmoElicitorModel(PreTrainedModel, GenerationMixin):
         elif isinstance(module, nn.Embedding):
             init.zeros_(module.weight)  # so that a pretrained backbone starts out undisturbed
         elif isinstance(module, nn.Linear):
-            init.xavier_uniform_(module.weight)
+            init.xavier_uniform_(module.weight, gain=module.INITIAL_GAIN if isinstance(module, GaussianLayer) else 1.0)
             if module.bias is not None:
                 init.zeros_(module.bias)
         else:
@@ -84,6 +84,7 @@ class EmoElicitorModel(PreTrainedModel, GenerationMixin):
         if len(tokenizer) > stock.config.vocab_size:
             _grow_embeddings(stock.base_model, len(tokenizer))
         model = cls.from_scratch(stock.config, tokenizer, **settings)
+        model.config.record_base_model(name_or_path)
         model.backbone.load_state_dict(stock.base_model.state_dict())
         with torch.no_grad():
             model.output_weight.copy_(output.weight[:words])
@@ -101,32 +102,6 @@ class EmoElicitorModel(PreTrainedModel, GenerationMixin):
         if self.reaction_head is not None:
             self.reaction_head.relabel(known, reactions)
         self._adopt(tokenizer)
-
-    def _adopt(self, tokenizer: EmoElicitorTokenizer) -> None:
-        self.config.id2label = dict(enumerate(tokenizer.reactions))
-        self.config.label2id = {label: index for index, label in enumerate(tokenizer.reactions)}
-        self.config.tokenizer_fingerprint = tokenizer.fingerprint()
-        control = {token_id for token_id, token in tokenizer.added_tokens_decoder.items() if token.special}
-        self.config.control_token_ids = sorted(control - {tokenizer.eos_token_id})
-        self.generation_config.update(
-            bos_token_id=None,
-            eos_token_id=tokenizer.eos_token_id,
-            pad_token_id=tokenizer.pad_token_id,
-            max_new_tokens=tokenizer.max_reply_tokens,
-            begin_suppress_tokens=[tokenizer.eos_token_id],
-            use_cache=True,
-            _from_model_config=False,
-        )
-
-    def check_tokenizer(self, tokenizer: Any) -> None:
-        if not hasattr(tokenizer, "fingerprint") or tokenizer.fingerprint() != self.config.tokenizer_fingerprint:
-            raise self._wrong_tokenizer("This tokenizer does not belong to the checkpoint.")
-
-    def _wrong_tokenizer(self, cause: str) -> ValueError:
-        return ValueError(
-            f"{cause} Load the tokenizer from the same place as the model, and encode with its apply_chat_template. "
-            f"The checkpoint's reactions are: {', '.join(self.config.reactions)}."
-        )
 
     def train(self, mode: bool = True) -> Self:
         # Loading makes every parameter trainable, and distributed training waits for the gradient of each such one.
@@ -172,10 +147,7 @@ class EmoElicitorModel(PreTrainedModel, GenerationMixin):
         if self.latent_head is not None:
             latents = Gaussian.from_layer(self.latent_head.prior(prior_states)).sample(noise)
             logits = logits + self.latent_head(states, latents.expand(*states.shape[:-1], -1))
-        if input_only := self.config.text_config.vocab_size - logits.shape[-1]:
-            logits = F.pad(logits, (0, input_only), value=-torch.inf)
-        logits[..., self.config.control_token_ids or []] = -torch.inf
-        return logits
+        return self._generable(logits)
 
     def prior_noise(self, seed: int | None, rows: int, column: int) -> Tensor | None:
         """A function of the seed and the place alone, so that cached and uncached decoding draw the same."""
@@ -184,17 +156,6 @@ class EmoElicitorModel(PreTrainedModel, GenerationMixin):
         step = column if self.config.latents == "sequential" else 0
         generator = torch.Generator().manual_seed(hash((seed, step)) % 2**63)
         return torch.randn(rows, 1, self.config.latent_size, generator=generator).to(self.device)
-
-    def reaction_logits(
-        self, input_ids: Tensor, token_type_ids: Tensor, attention_mask: Tensor, labels: Tensor
-    ) -> Tensor:
-        """(examples, reactions), for examples from `EmoElicitorTokenizer.encode_example`."""
-        if self.reaction_head is None:
-            raise ValueError("This checkpoint cannot predict reactions: it was trained with reaction_loss_weight=0.")
-        sections = Sections(token_type_ids, attention_mask.bool(), labels)
-        read = (sections.prior(keep_label=False), sections.predicting)
-        (states,) = self.read_branches(input_ids, token_type_ids, sections, [read])
-        return self.reaction_head(states, sections.reply.sum(-1))
 
     def forward(
         self,
@@ -222,13 +183,8 @@ class EmoElicitorModel(PreTrainedModel, GenerationMixin):
             num_items_in_batch: The reply tokens in the whole update, when it spans several batches.
             latent_seed: Sample the prior with this seed, instead of taking its mean.
         """
-        if input_ids.numel() == 0:
-            raise ValueError("The input is empty.")
-        if token_type_ids is None:
-            raise self._wrong_tokenizer("The input has no token_type_ids.")
         cached = 0 if cache is None else cache.get_seq_length()
-        if not cached and input_ids.max() >= self.config.text_config.vocab_size:
-            raise self._wrong_tokenizer("The input has ids outside the checkpoint's vocabulary.")
+        token_type_ids = self._checked_types(input_ids, token_type_ids)
         rows, length = input_ids.shape[0], cached + input_ids.shape[1]
         present = (input_ids.new_ones(rows, length) if attention_mask is None else attention_mask).bool()
         if labels is not None:
@@ -268,9 +224,12 @@ class EmoElicitorModel(PreTrainedModel, GenerationMixin):
         custom_object_save(EmoElicitorPipeline, save_directory)
         super().save_pretrained(save_directory, *args, **kwargs)
 
+    def for_inference(self, dtype: torch.dtype | None = None) -> Any:
+        return frozen_copy(self, dtype)
+
     def generate(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
         """The standard `generate`, run on weights laid out for inference. `latent_seed` samples the prior."""
-        return GenerationMixin.generate(frozen_copy(self), *args, **kwargs)
+        return GenerationMixin.generate(self.for_inference(), *args, **kwargs)
 
 
 def _grow_embeddings(backbone: Any, size: int) -> None:

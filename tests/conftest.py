@@ -43,3 +43,22 @@ def checkpoint(tmp_path_factory, backbone_folder, corpus_folder):
         "--max_steps 200 --eval_steps 100 --learning_rate 1e-2 --latent_size 4 --disable_tqdm true".split()
     )
     return folder
+
+
+@pytest.fixture
+def hub():
+    from loopback_hub import LoopbackHub
+
+    with LoopbackHub() as server:
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def starter_folder():
+    from modeling_emoelicitor import starter_checkpoint
+
+    try:
+        return starter_checkpoint()
+    except OSError as error:
+        pytest.skip(f"the starter's backbone does not download here: {error}")

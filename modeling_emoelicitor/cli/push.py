@@ -13,6 +13,6 @@ def add_commands(commands: Any) -> None:
 
 
 def _push(arguments: argparse.Namespace) -> None:
-    from modeling_emoelicitor.training.hub import push_checkpoint
+    from modeling_emoelicitor.hub import push_checkpoint
 
     print(push_checkpoint(arguments.folder, arguments.repository, private=not arguments.public).repo_url)

@@ -5,18 +5,9 @@ import json
 import sys
 from typing import Any
 
-from .loading import add_model_options, load_pipeline
+from .loading import add_decoding_options, add_model_options, decoding_options, load_pipeline
 from .terminal import printable
 
-DECODING_OPTIONS = {
-    "num_replies": (int, "how many distinct replies to print for each reaction"),
-    "num_candidates": (int, "how many replies to write and rank"),
-    "guidance_scale": (float, "how hard to steer; 1 is not at all"),
-    "max_new_tokens": (int, "the longest reply, in tokens"),
-    "temperature": (float, "the temperature of sampling"),
-    "latent_seed": (int, "sample the latents with this seed, instead of taking their mean"),
-}
-POSITIVE_REACTIONS = ("happiness", "happy", "joy", ":blush:", ":slightly_smiling_face:", ":smile:")
 BAR_WIDTH = 30
 
 
@@ -35,31 +26,21 @@ def add_commands(commands: Any) -> None:
     reply.add_argument("--all-reactions", action="store_true", help="reply for each reaction that the model knows")
     chat.add_argument("--reaction", help="a positive one by default")
     for parser in (reply, chat):
-        for name, (kind, meaning) in DECODING_OPTIONS.items():
-            parser.add_argument(f"--{name.replace('_', '-')}", type=kind, help=meaning)
-        parser.add_argument("--greedy", action="store_true", help="the paper's decoding: one greedy, unguided reply")
-        parser.add_argument("--seed", type=int, help="make sampling repeatable")
+        add_decoding_options(parser)
 
 
 def _start(arguments: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
     from transformers import set_seed
 
-    elicit = load_pipeline(arguments)
+    elicit = load_pipeline(arguments, arguments.model)
     if arguments.seed is not None:
         set_seed(arguments.seed)
-    options: dict[str, Any] = {"num_candidates": 1, "guidance_scale": 1, "do_sample": False} if arguments.greedy else {}
-    given = {name: getattr(arguments, name) for name in DECODING_OPTIONS if getattr(arguments, name) is not None}
-    if "temperature" in given:
-        options["do_sample"] = True
-    return elicit, {**options, **given}
+    return elicit, decoding_options(arguments)
 
 
 def _positive_reaction(elicit: Any) -> str:
-    for name in POSITIVE_REACTIONS:
-        try:
-            return elicit.tokenizer.resolve_reaction(name)
-        except ValueError:
-            continue
+    if elicit.positive_reaction:
+        return elicit.positive_reaction
     raise ValueError(f"Choose a reaction with --reaction: {', '.join(elicit.reactions)}.")
 
 
@@ -81,7 +62,9 @@ def _reply(arguments: argparse.Namespace) -> None:
 def _predict(arguments: argparse.Namespace) -> None:
     from modeling_emoelicitor import as_conversation
 
-    predictions = load_pipeline(arguments).predict(as_conversation(arguments.turns), reply=arguments.reply)
+    predictions = load_pipeline(arguments, arguments.model).predict(
+        as_conversation(arguments.turns), reply=arguments.reply
+    )
     if arguments.json:
         print(json.dumps(predictions))
         return

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import torch
-from transformers import AutoConfig, HfArgumentParser, TrainingArguments
+from transformers import HfArgumentParser, TrainingArguments
 
 from ..configuration_emoelicitor import check_backbone
-from ..hardware import has_fast_bfloat16
+from ..hardware import best_device, has_fast_bfloat16
+from ..loading import open_config
+from ..starter import path_of
 
 PAPER_BACKBONE = "xlnet/xlnet-base-cased"
 
@@ -29,9 +31,12 @@ class DataArguments:
 
 @dataclass
 class ModelArguments:
-    backbone: str = option(PAPER_BACKBONE, "A pretrained XLNet, Llama or GPT-2, or a checkpoint to fine-tune.")
+    backbone: str = option(
+        PAPER_BACKBONE, "A pretrained XLNet, Llama or GPT-2, or a checkpoint to fine-tune, or `starter`."
+    )
     backbone_revision: str | None = option(None, "The backbone's revision on the Hub.")
     from_scratch: bool = option(False, "Train an XLNet with random weights and a vocabulary from the corpus.")
+    baseline: Literal["s2s", "ecm", "mojitalk"] | None = option(None, "Train this recurrent baseline from scratch.")
     vocab_size: int = option(32000, "From scratch: the most pieces in the vocabulary.")
     hidden_size: int = option(768, "From scratch: the model's width.")
     num_layers: int = option(12, "From scratch: the number of layers.")
@@ -51,6 +56,7 @@ class EmoElicitorTrainingArguments(TrainingArguments):
     """`TrainingArguments` with KL annealing. The defaults are the paper's (section 4.2), where it states them."""
 
     kl_annealing_steps: float = option(10_000, "Steps for the KL weight to rise to 1; below 1, a share of the run.")
+    num_threads: int | None = option(None, "Threads of each process on a CPU; an equal share of the cores by default.")
     resume: bool = option(False, "Go on from the last whole checkpoint in output_dir.")
     learning_rate: float = option(1e-5, "Adam's learning rate.")
     lr_scheduler_type: str = option("constant", "How the learning rate changes.")
@@ -84,18 +90,18 @@ def parse_arguments(
     given = parser.parse_args(argv)
     if not given.output_dir:
         parser.error("the following arguments are required: --output_dir")
-    device = torch.device("cuda" if torch.cuda.is_available() and not given.use_cpu else "cpu")
+    device = torch.device("cpu") if given.use_cpu else best_device()
     launched_precision = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
     defaults: dict[str, Any] = {
-        "use_cpu": not torch.accelerator.is_available(),
+        "use_cpu": device.type == "cpu",
         "bf16": not given.fp16 and launched_precision in ("no", "bf16") and has_fast_bfloat16(device),
         "load_best_model_at_end": "no" not in (given.eval_strategy, given.save_strategy),
     }
     if given.eval_steps or given.save_steps != TrainingArguments.save_steps:
         every = given.eval_steps or given.save_steps
         defaults.update(eval_strategy="steps", save_strategy="steps", eval_steps=every, save_steps=every)
-    if not given.from_scratch:
-        config = AutoConfig.from_pretrained(given.backbone, revision=given.backbone_revision)
+    if not (given.from_scratch or given.baseline):
+        config = open_config(path_of(given.backbone), given.backbone_revision)
         is_new = config.model_type != "emoelicitor"
         check_backbone(config if is_new else config.text_config)
         if config.get_text_config().model_type != "xlnet":

@@ -10,6 +10,7 @@ from datasets import ClassLabel, Dataset, DatasetDict, load_dataset
 COLUMNS = ("context", "response", "reaction")
 # One training conversation in this many is kept for the judges, when systems are to be compared.
 JUDGE_SHARE = 3
+MAX_LABEL_SHARE = 0.4
 
 
 def load_corpus(name_or_path: str | os.PathLike) -> DatasetDict:
@@ -52,3 +53,14 @@ def sample_rows(rows: Dataset, limit: int | None, *, balanced: bool, seed: int, 
             rank[labels == label] = np.arange((labels == label).sum())
         order = order[rank.argsort(kind="stable")]
     return rows.select(np.sort(order[:limit]))
+
+
+def thin_dominant_labels(rows: Dataset, column: str = "reaction") -> Dataset:
+    """Drops rows of the commonest labels, at random, until none has more than 40% (or an equal share, of two)."""
+    if not rows:
+        return rows
+    counts = np.unique(rows[column][:], return_counts=True)[1]
+    caps = np.arange(1, counts.max() + 1)
+    totals = np.minimum(counts, caps[:, None]).sum(1)
+    limit = totals[caps <= max(MAX_LABEL_SHARE, 1 / len(counts)) * totals].max()
+    return sample_rows(rows, int(limit), balanced=True, seed=0, column=column)

@@ -5,11 +5,13 @@ from typing import Any
 import torch
 from datasets import Dataset
 from peft import LoraConfig, get_peft_model
-from transformers import AutoConfig, XLNetConfig
+from transformers import XLNetConfig
 
+from ..baselines import RecurrentModel
 from ..configuration_emoelicitor import EmoElicitorConfig
-from ..loading import open_checkpoint
+from ..loading import open_checkpoint, open_config
 from ..modeling_emoelicitor import EmoElicitorModel
+from ..starter import path_of
 from ..tokenization_emoelicitor import EmoElicitorTokenizer
 from .arguments import ModelArguments
 from .corpus import all_texts, reaction_names
@@ -27,27 +29,39 @@ LORA_TARGETS = {
 def starting_model(arguments: ModelArguments, rows: Dataset) -> tuple[Any, Any]:
     """The model and its tokenizer, for the labels of `rows`."""
     reactions, name, revision = reaction_names(rows), arguments.backbone, arguments.backbone_revision
+    name = name if arguments.from_scratch or arguments.baseline else path_of(name)
     windows, settings = (
         {key: getattr(arguments, key) for key in keys if getattr(arguments, key) is not None}
         for keys in (WINDOWS, SETTINGS)
     )
-    if arguments.from_scratch:
-        width = arguments.hidden_size
+    if arguments.from_scratch or arguments.baseline:
         tokenizer = EmoElicitorTokenizer.from_corpus(
             all_texts(rows), reactions, vocab_size=arguments.vocab_size, **windows
         )
-        shape = {"d_model": width, "d_inner": 4 * width, "n_head": max(1, width // HEAD_SIZE)}
-        xlnet = XLNetConfig(vocab_size=len(tokenizer), n_layer=arguments.num_layers, **shape)
-        model = EmoElicitorModel.from_scratch(xlnet, tokenizer, **settings)
-    elif isinstance(AutoConfig.from_pretrained(name, revision=revision), EmoElicitorConfig):
+        model = _random_model(arguments, tokenizer, rows, settings)
+    elif isinstance(open_config(name, revision), EmoElicitorConfig):
         model, tokenizer = open_checkpoint(name, revision, dtype=torch.float32, **settings)
         tokenizer.init_kwargs.update(windows)
+        model.config.record_base_model(name)
         model.set_reactions(tokenizer, tokenizer.reactions if set(reactions) <= set(tokenizer.reactions) else reactions)
     else:
         tokenizer = EmoElicitorTokenizer.from_backbone(name, reactions, revision=revision, **windows)
         model = EmoElicitorModel.from_backbone(name, reactions, revision=revision, **settings)
     model.generation_config.max_new_tokens = tokenizer.max_reply_tokens
     return add_lora(model, arguments.lora_rank) if arguments.lora_rank else model, tokenizer
+
+
+def _random_model(arguments: ModelArguments, tokenizer: Any, rows: Dataset, settings: dict[str, Any]) -> Any:
+    width = arguments.hidden_size
+    if arguments.lora_rank:
+        raise ValueError("--lora_rank needs a pretrained backbone: it would freeze random weights.")
+    if arguments.baseline:
+        if unused := settings.keys() - {"latent_size", "auxiliary_weight"}:
+            raise ValueError(f"The recurrent baselines have no setting {', '.join(sorted(unused))}.")
+        return RecurrentModel.from_corpus(arguments.baseline, tokenizer, rows, hidden_size=width, **settings)
+    shape: dict[str, Any] = {"d_model": width, "d_inner": 4 * width, "n_head": max(1, width // HEAD_SIZE)}
+    xlnet = XLNetConfig(vocab_size=len(tokenizer), n_layer=arguments.num_layers, **shape)
+    return EmoElicitorModel.from_scratch(xlnet, tokenizer, **settings)
 
 
 def add_lora(model: Any, rank: int) -> Any:

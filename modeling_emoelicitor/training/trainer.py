@@ -10,10 +10,14 @@ from peft import PeftModel
 from torch import Tensor
 from transformers import Trainer
 
-from ..hardware import reuse_freed_memory
-from .card import model_card
+from ..card import model_card
+from ..hub import push_checkpoint
+from ..loading import writing
+from .calibration import calibrate
 from .collator import EmoElicitorCollator
-from .hub import push_checkpoint
+from .corpus import reaction_names, thin_dominant_labels
+from .cpu import prepare_cpu_for_training
+from .run_summary import run_summary
 from .schedule import kl_weight
 from .statistics import example_statistics, summarize
 
@@ -35,7 +39,7 @@ class EmoElicitorTrainer(Trainer):
         kwargs.setdefault("compute_metrics", lambda predicted: summarize(torch.from_numpy(predicted.predictions)))
         super().__init__(model, args, processing_class=processing_class, **kwargs)
         if self.args.device.type == "cpu":
-            reuse_freed_memory()
+            prepare_cpu_for_training(self.args.num_threads)
         self._since_last_log: list[Tensor] = []
 
     @property
@@ -74,13 +78,22 @@ class EmoElicitorTrainer(Trainer):
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
         if not all(parameter.isfinite().all() for parameter in model.parameters() if parameter.requires_grad):
             raise self._diverged("Some weights are")
-        super()._save_checkpoint(model, trial)
+        with writing(self.args.output_dir):
+            super()._save_checkpoint(model, trial)
 
     def _diverged(self, subject: str) -> FloatingPointError:
         return FloatingPointError(
             f"{subject} not finite at step {self.state.global_step}. The checkpoints in {self.args.output_dir} are "
             "from before that; try a lower learning rate."
         )
+
+    def calibrate(self) -> None:
+        """Calibrates the reaction head, if there is one, on the validation rows with dominant labels thinned."""
+        model = self.accelerator.unwrap_model(self.model)
+        if model.reaction_head is not None and self.eval_dataset is not None and not self.is_fsdp_enabled:
+            rows = thin_dominant_labels(self.eval_dataset)
+            with self.accelerator.autocast():
+                calibrate(model, self.processing_class, rows.to_list(), reaction_names(rows))
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         """Saves a checkpoint that `AutoModel` loads: LoRA merged, with the tokenizer and a card. Does not push."""
@@ -95,9 +108,10 @@ class EmoElicitorTrainer(Trainer):
             if weights is not None:
                 raise ValueError("LoRA adapters cannot be merged under FSDP.")
             model = copy.deepcopy(model).merge_and_unload()
-        self.processing_class.save_pretrained(folder)
-        model_card(self, model.config, self.hub_model_id or Path(folder).resolve().name).save(Path(folder, "README.md"))
-        return model.save_pretrained(folder, state_dict=weights)
+        with writing(folder):
+            self.processing_class.save_pretrained(folder)
+            Path(folder, "README.md").write_text(model_card(model.config, run_summary(self)), encoding="utf-8")
+            return model.save_pretrained(folder, state_dict=weights)
 
     def push_to_hub(self, *args: Any, **kwargs: Any) -> Any:
         """Saves, then uploads the finished checkpoint and nothing else of the run."""

@@ -3,24 +3,8 @@ import subprocess
 import sys
 
 import pytest
-from loopback_hub import Handler, LoopbackHub
 
 REPO = ("datasets", "user/chats")
-
-
-class HandlerThatTellsVisibility(Handler):
-    def answer(self, body, status=200, **headers):
-        if isinstance(body, dict) and "siblings" in body:
-            body = body | {"private": self.server.private["datasets", body["id"]]}
-        super().answer(body, status, **headers)
-
-
-@pytest.fixture
-def hub():
-    with LoopbackHub() as hub:
-        hub.RequestHandlerClass = HandlerThatTellsVisibility
-        yield hub
-        hub.shutdown()
 
 
 @pytest.fixture

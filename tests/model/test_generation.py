@@ -36,10 +36,14 @@ def test_a_cached_padded_batch_equals_its_rows_recomputed_alone(backbone, latent
 
 @pytest.mark.parametrize("latents", LATENTS)
 @pytest.mark.parametrize("guidance", [1.0, 3.0])
-def test_shared_contexts_guidance_and_leaving_rows_change_no_token(backbone, latents, guidance):
+@pytest.mark.parametrize("shared", ["nothing", "context", "prompt"])
+def test_shared_contexts_guidance_and_leaving_rows_change_no_token(backbone, latents, guidance, shared):
     model, tokenizer = tiny.random_model(backbone, latents=latents)
     jobs = [(context, reaction) for context in tiny.CONTEXTS[:3] for reaction in [*tiny.REACTIONS, "anger"]]
-    expected = [recomputed(model, tiny.prompts(tokenizer, [c], r), 7, guidance) for c, r in jobs]
+    jobs = {"nothing": jobs, "context": jobs[4:8] * 3, "prompt": jobs[5:6] * 12}[shared]
+    known = {(c[0], r): (c, r) for c, r in jobs}
+    known = {key: recomputed(model, tiny.prompts(tokenizer, [c], r), 7, guidance) for key, (c, r) in known.items()}
+    expected = [known[c[0], r] for c, r in jobs]
     inputs = tiny.prompts(tokenizer, *map(list, zip(*jobs, strict=True)))
     lengths = torch.tensor([3, 7, 1, 2, 7, 5, 2, 6, 7, 4, 1, 3])
 

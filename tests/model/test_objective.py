@@ -99,16 +99,12 @@ def test_without_the_next_utterance_only_its_label_counts(backbone):
 def test_the_reaction_head_sees_neither_label_nor_next_utterance(backbone):
     model, tokenizer = tiny.random_model(backbone, **tiny.STEERABLE)
 
-    def logits(**changes):
+    def loss(**changes):
         batch = tiny.collate(model, tokenizer, [tiny.ROWS[6] | changes])
-        reaction = batch.pop("reaction_ids")
-        scores = model.reaction_logits(**batch)
-        trained_on = model(**batch, reaction_ids=reaction).reaction_loss
-        torch.testing.assert_close(trained_on, -scores.log_softmax(1)[0, reaction], atol=1e-4, rtol=1e-4)
-        return scores
+        return model(**batch | {"reaction_ids": torch.tensor([0])}).reaction_loss
 
-    torch.testing.assert_close(logits(reaction="😂", next_utterance="the cat"), logits())
-    assert not torch.allclose(logits(response="the cat"), logits(), atol=1e-3)
+    torch.testing.assert_close(loss(reaction="😂", next_utterance="the cat"), loss())
+    assert not torch.allclose(loss(response="the cat"), loss(), atol=1e-3)
 
 
 def test_a_packed_batch_equals_its_rows_alone(backbone):

@@ -66,6 +66,11 @@ def test_predict(elicit):
         elicit.predict("hello", reply=" ")
 
 
+def test_guidance_goes_on_when_the_only_plausible_token_is_forbidden(elicit):
+    (reply,) = elicit("I am so tired", reaction="anger", guidance_scale=3, num_candidates=2, min_new_tokens=9)
+    assert reply["reply"].startswith(tiny.REPLIES["anger"]) and reply["reply"] != tiny.REPLIES["anger"]
+
+
 def test_beam_search(elicit):
     assert elicit("I am so tired", reaction="anger", num_beams=3)[0]["reply"] == tiny.REPLIES["anger"]
 

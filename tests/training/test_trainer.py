@@ -9,6 +9,7 @@ from transformers import AutoModel, AutoTokenizer
 from modeling_emoelicitor import EmoElicitorPipeline, as_conversation
 from modeling_emoelicitor.training import EmoElicitorTrainer, EmoElicitorTrainingArguments, add_lora, kl_weight
 from modeling_emoelicitor.training.arguments import parse_arguments
+from modeling_emoelicitor.training.calibration import calibrate, fit_calibration
 from modeling_emoelicitor.training.corpus import sample_rows, split_for_judges
 
 
@@ -71,7 +72,7 @@ def test_the_log_and_the_best_checkpoint(checkpoint):
     assert 0 < first["active_units"] <= 4 and first["auxiliary"] > 0
     scores = {entry["step"]: entry["eval_negative_elbo"] for entry in state["log_history"] if "eval_loss" in entry}
     best = AutoModel.from_pretrained(checkpoint / f"checkpoint-{min(scores, key=scores.get)}")
-    torch.testing.assert_close(AutoModel.from_pretrained(checkpoint).state_dict(), best.state_dict())
+    torch.testing.assert_close(AutoModel.from_pretrained(checkpoint).backbone.state_dict(), best.backbone.state_dict())
 
 
 def test_validation_is_the_elbo_at_full_kl_weight(backbone_folder, tmp_path):
@@ -127,3 +128,21 @@ def test_judges_and_generators_share_no_conversation():
         set(part["conversation_id"]) for part in split_for_judges(tiny.corpus(tiny.ROWS * 2)["train"])
     )
     assert generators and judges and not generators & judges and len(generators | judges) == 12
+
+
+def test_calibration_recovers_a_known_distortion():
+    torch.manual_seed(0)
+    logits = 2 * torch.randn(20_000, 3, dtype=torch.float64)
+    labels = torch.distributions.Categorical(logits=0.5 * logits + torch.tensor([1.0, 0.0, -1.0])).sample()
+    scale, shift = fit_calibration(logits, labels)
+    assert [scale.item(), *shift.tolist()] == pytest.approx([0.5, 1, 0, -1], abs=0.05)
+
+
+def test_calibration_brings_the_mean_prediction_to_the_rows_shares(backbone_folder):
+    model, tokenizer = tiny.random_model(backbone_folder("gpt2"), **tiny.STEERABLE)
+    rows = [tiny.ROWS[0] | {"reaction": label} for label in [0] * 140 + [1] * 40 + [2] * 20]
+    calibrate(model, tokenizer, rows, tiny.REACTIONS)
+    predicted = EmoElicitorPipeline(model, tokenizer).predict(rows[0]["context"][0], rows[0]["response"])
+    assert {item["label"]: item["score"] for item in predicted} == pytest.approx(
+        dict(zip(tiny.REACTIONS, [0.7, 0.2, 0.1], strict=True)), abs=0.02
+    )
