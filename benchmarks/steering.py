@@ -22,9 +22,8 @@ GREEDY: dict[str, Any] = {"Greedy (the paper's decoding)": PAPER_DECODING, "+ gu
 # One set of candidates, ranked with these weights of likelihood and fit.
 RANKINGS = {
     "+ candidates, ranked by reaction": (0, 0),
-    "+ likelihood": (LIKELIHOOD_WEIGHT, 0),
-    "+ fit (the default)": (LIKELIHOOD_WEIGHT, FIT_WEIGHT),
-    "Three times the weight on fit": (LIKELIHOOD_WEIGHT, 3 * FIT_WEIGHT),
+    "+ likelihood and fit (the default)": (LIKELIHOOD_WEIGHT, FIT_WEIGHT),
+    "Ten times their weights": (10 * LIKELIHOOD_WEIGHT, 10 * FIT_WEIGHT),
 }
 
 

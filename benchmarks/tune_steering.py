@@ -9,26 +9,51 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from emoelicitor_cli.loading import quieten
 from transformers import set_seed
 
 from modeling_emoelicitor import as_conversation, starter_checkpoint
 from modeling_emoelicitor.evaluation import metrics
-from modeling_emoelicitor.evaluation.judges import Judge, recent_turns, train_judge
+from modeling_emoelicitor.evaluation.judges import quality, recent_turns, reported_rows
 from modeling_emoelicitor.evaluation.report import kept
 from modeling_emoelicitor.evaluation.scorers import LanguageModel, SentenceEncoder
 from modeling_emoelicitor.evaluation.systems import Questions
 from modeling_emoelicitor.loading import open_pipeline
 from modeling_emoelicitor.ranking import Candidate
 from modeling_emoelicitor.request import make_request
-from modeling_emoelicitor.training.corpus import load_corpus, sample_rows, split_for_judges, thin_dominant_labels
+from modeling_emoelicitor.training.corpus import load_corpus, split_for_judges, thin_dominant_labels
 
-# None of these measures the reported results, and the classifier learns from other conversations than the judge.
-CLASSIFIER = "intfloat/e5-small-v2"
+# None of these measures the reported results, and the probe learns from other conversations than the judge.
 ENCODER = "sentence-transformers/all-MiniLM-L12-v2"
 LANGUAGE_MODEL = "distilbert/distilgpt2"
-CONTEXTS, CANDIDATES = 36, 12
-WEIGHTS = list(itertools.product((0, 0.5, 1, 2), (0, 0.5, 1, 2)))
+CONTEXTS, CANDIDATES = 28, 16
+WEIGHTS = list(itertools.product((0, 0.1, 0.25, 0.5, 1), (0, 0.05, 0.1, 0.25, 0.5)))
+
+
+def linear_probe(embed: SentenceEncoder, corpus: Any) -> Any:
+    """The stand-in for the judge: logistic regression on the embeddings of the last turn and the reply."""
+
+    def features(rows: list[dict[str, Any]]) -> torch.Tensor:
+        parts = ([row["context"][-1] for row in rows], [row["response"] for row in rows])
+        return torch.cat([torch.nn.functional.normalize(torch.tensor(embed(texts)).float()) for texts in parts], 1)
+
+    rows = thin_dominant_labels(split_for_judges(corpus["train"])[0])
+    inputs, labels = features(rows.to_list()), torch.tensor(rows["reaction"][:])
+    probe = torch.nn.Linear(inputs.shape[1], rows.features["reaction"].num_classes)
+    groups: Any = [{"params": [probe.weight], "weight_decay": 1 / len(rows)}, {"params": [probe.bias]}]
+    optimizer = torch.optim.Adam(groups, 0.05)
+    for _ in range(300):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(probe(inputs), labels).backward()
+        optimizer.step()
+
+    def classify(rows: list[dict[str, Any]]) -> np.ndarray:
+        return probe(features(rows)).detach().double().softmax(1).numpy()
+
+    held_out = reported_rows(corpus["validation"], "reaction")
+    print("The probe:", quality(classify(held_out.to_list()), held_out["reaction"][:]))
+    return classify
 
 
 def main() -> None:
@@ -36,18 +61,12 @@ def main() -> None:
     parser.add_argument("--data", required=True)
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--model")
-    parser.add_argument("--settings", nargs="+", default=["1.5,0.8", "3,0.8"])
+    parser.add_argument("--settings", nargs="+", default=["2,0.8", "4,0.8"])
     options = parser.parse_args()
     quieten()
     corpus = load_corpus(options.data)
-    if not (options.output / "reaction" / "model.safetensors").exists():
-        rows = thin_dominant_labels(split_for_judges(corpus["train"])[0])
-        train_judge("reaction", sample_rows(rows, 5000, balanced=True, seed=0), options.output, CLASSIFIER, 1, 1.5e-4)
-    classify, embed, fluency = (
-        Judge(options.output, "reaction"),
-        SentenceEncoder(ENCODER),
-        LanguageModel(LANGUAGE_MODEL),
-    )
+    embed, fluency = SentenceEncoder(ENCODER), LanguageModel(LANGUAGE_MODEL)
+    classify = linear_probe(embed, corpus)
     questions = Questions.draw(corpus["validation"], CONTEXTS)
     contexts = [recent_turns(row["context"]) for row in questions.rows]
     elicit = open_pipeline(options.model or starter_checkpoint())
@@ -65,7 +84,9 @@ def main() -> None:
         flat = list(itertools.chain(*groups))
         texts = [item["reply"] for item in flat]
         for item, judged, loss, vector in zip(flat, classify(flat), fluency(texts), embed(texts), strict=True):
-            item.update(judged=judged[classify.labels.index(item["reaction"])], loss=list(loss), vector=list(vector))
+            item.update(
+                judged=judged[questions.reactions.index(item["reaction"])], loss=list(loss), vector=list(vector)
+            )
         return groups
 
     def measure(chosen: list[dict[str, Any]]) -> str:

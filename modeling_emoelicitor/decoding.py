@@ -5,12 +5,13 @@ batch. And each row can be guided by a label-free twin (classifier-free guidance
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import Cache, GenerationConfig, LogitsProcessorList, StoppingCriteriaList
+from transformers import Cache, GenerationConfig
 
 from .cache import ReservedLayer
 from .layout import LABEL, REPLIER
@@ -67,8 +68,8 @@ def _sample(scores: Tensor) -> Tensor:
 def decode(
     model: Any,
     input_ids: Tensor,
-    logits_processor: LogitsProcessorList,
-    stopping_criteria: StoppingCriteriaList,
+    logits_processor: Callable[..., Tensor],
+    stopping_criteria: Callable[..., Tensor],
     generation_config: GenerationConfig,
     label_guidance: float = 1.0,
     **inputs: Any,
@@ -104,7 +105,7 @@ def decode(
         column = input_ids.new_full((rows,), generation_config.pad_token_id).index_copy_(0, live, tokens)
         input_ids = torch.cat([input_ids, column[:, None]], 1)
 
-        going_on = ~stopping_criteria(input_ids, None)[live]  # type: ignore[arg-type]
+        going_on = ~stopping_criteria(input_ids, None)[live]
         remaining = int(going_on.sum())
         if not remaining:
             return input_ids

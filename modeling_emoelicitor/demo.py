@@ -12,7 +12,7 @@ from .tokenization_emoelicitor import as_conversation
 
 SUGGESTIONS = 3
 BARS = 4
-MAX_STRENGTH = 5
+MAX_STRENGTH = 8
 EXAMPLE = "I failed my driving test again."
 
 

@@ -24,7 +24,7 @@ TYPICAL_ROWS = 16
 KEPT_DISTANCE = 320
 SAMPLED_VALUES = 16
 
-_copies: weakref.WeakKeyDictionary[nn.Module, tuple[Any, Tensor, Any]] = weakref.WeakKeyDictionary()
+_copies: weakref.WeakKeyDictionary[nn.Module, tuple[Any, Tensor, dict[torch.dtype, Any]]] = weakref.WeakKeyDictionary()
 
 
 class PackedLinear(nn.Module):
@@ -113,13 +113,15 @@ def frozen_copy(model: Any, dtype: torch.dtype | None = None) -> Any:
     dtype = dtype or model.dtype
     parameters = list(model.parameters())
     # Writes through `.data`, as peft's merge makes, leave the version as it was; a sample of the values shows them.
-    identity = (dtype, [(p.data_ptr(), 0 if p.is_inference() else p._version) for p in parameters])
-    sample = torch.cat([p.detach().view(-1)[:: p.numel() // SAMPLED_VALUES + 1] for p in parameters])
+    identity = [(p.data_ptr(), 0 if p.is_inference() else p._version) for p in parameters]
+    sample = torch.cat([p.detach().reshape(-1)[:: p.numel() // SAMPLED_VALUES + 1] for p in parameters])
     known = _copies.get(model)
     if known is None or known[0] != identity or not torch.equal(known[1], sample):
-        known = _copies[model] = (identity, sample, _freeze(model, dtype))
-    known[2].generation_config = model.generation_config
-    return known[2]
+        known = _copies[model] = (identity, sample, {})
+    if dtype not in known[2]:
+        known[2][dtype] = _freeze(model, dtype)
+    known[2][dtype].generation_config = model.generation_config
+    return known[2][dtype]
 
 
 def _is_plain(module: nn.Module) -> bool:

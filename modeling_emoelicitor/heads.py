@@ -80,4 +80,7 @@ class ReactionHead(nn.Module):
         reply = torch.repeat_interleave(lengths)
         mean = states.new_zeros(len(lengths), states.shape[1], dtype=torch.float32).index_add(0, reply, states.float())
         pooled = torch.cat([(mean / lengths[:, None]).to(states.dtype), states[lengths.cumsum(0) - 1]], -1)
-        return self.classifier(nn.functional.gelu(self.hidden(self.norm(pooled)))).float()
+        return self.classify(self.norm(pooled))
+
+    def classify(self, normalized: Tensor) -> Tensor:
+        return self.classifier(nn.functional.gelu(self.hidden(normalized))).float()

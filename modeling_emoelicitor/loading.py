@@ -34,7 +34,7 @@ def open_checkpoint(name: str | os.PathLike, revision: str | None = None, **sett
     except SafetensorError as error:
         raise OSError(f"The weight file of {name} is damaged or cut short ({error}).") from None
     try:
-        return model, EmoElicitorTokenizer.from_pretrained(name, revision=revision)
+        return model, EmoElicitorTokenizer.from_pretrained(name, revision=revision or "main")
     except Exception as error:  # the tokenizers library raises nothing narrower
         raise OSError(f"The tokenizer of {name} cannot be read: {error}") from None
 

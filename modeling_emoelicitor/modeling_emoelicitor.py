@@ -20,7 +20,7 @@ from .frozen import frozen_copy
 from .heads import Gaussian, GaussianLayer, LatentHead, ReactionHead
 from .layout import IGNORED
 from .masks import positions_of, prompt_end, prompt_horizons, visibility
-from .objective import EmoElicitorOutput, loss_parts, total_loss
+from .objective import EmoElicitorOutput, loss_parts, with_total
 from .pipeline_emoelicitor import EmoElicitorPipeline
 from .tokenization_emoelicitor import EmoElicitorTokenizer
 
@@ -41,7 +41,7 @@ class EmoElicitorModel(ElicitingModel):
         self.untied_output = None if text.tie_word_embeddings else nn.Linear(hidden_size, words, bias=False)
         self.output_bias = nn.Parameter(torch.empty(words))  # b_o
         self.latent_head = None if config.latents == "none" else LatentHead(hidden_size, config.latent_size, words)
-        self.reaction_head = ReactionHead(hidden_size, config.num_labels) if config.reaction_loss_weight else None
+        self.reaction_head = ReactionHead(hidden_size, len(config.reactions)) if config.reaction_loss_weight else None
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -75,9 +75,10 @@ class EmoElicitorModel(ElicitingModel):
     ) -> Self:
         """A new model on a pretrained XLNet, Llama or GPT-2. `settings` are fields of `EmoElicitorConfig`."""
         tokenizer = EmoElicitorTokenizer.from_backbone(name_or_path, reactions, revision=revision)
-        stock, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             name_or_path, revision=revision, dtype=torch.float32, output_loading_info=True
         )
+        stock, report = loaded
         if report["missing_keys"]:
             raise ValueError(f"{name_or_path} lacks these weights: {', '.join(sorted(report['missing_keys']))}.")
         output, words = stock.get_output_embeddings(), tokenizer.output_vocab_size
@@ -192,7 +193,7 @@ class EmoElicitorModel(ElicitingModel):
                 raise ValueError("Each example needs labels on its reply and nowhere else: use EmoElicitorCollator.")
             sections = Sections(token_type_ids, present, labels)
             parts = loss_parts(self, input_ids, token_type_ids, sections, reaction_ids, latent_noise)
-            return EmoElicitorOutput(loss=total_loss(parts, self.config, kl_weight, num_items_in_batch), **parts)
+            return with_total(parts, self.config, kl_weight, num_items_in_batch)
 
         if use_cache and cache is None:
             cache = DynamicCache(config=self.config)

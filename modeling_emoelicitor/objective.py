@@ -105,7 +105,9 @@ def loss_parts(
     return parts
 
 
-def total_loss(parts: dict[str, Tensor], config: Any, kl_weight: float, reply_tokens: Tensor | int | None) -> Tensor:
+def with_total(
+    parts: dict[str, Any], config: Any, kl_weight: float, reply_tokens: Tensor | int | None
+) -> EmoElicitorOutput:
     """`reply_tokens` counts the whole update's, so that accumulation and more processes change nothing."""
     total = (
         parts["reconstruction_loss"]
@@ -113,4 +115,5 @@ def total_loss(parts: dict[str, Tensor], config: Any, kl_weight: float, reply_to
         + config.auxiliary_weight * parts["auxiliary_loss"]
         + config.reaction_loss_weight * parts["reaction_loss"]
     )
-    return total.sum() / (parts["reply_lengths"].sum() if reply_tokens is None else reply_tokens)
+    tokens = parts["reply_lengths"].sum() if reply_tokens is None else reply_tokens
+    return EmoElicitorOutput(loss=total.sum() / tokens, **parts)

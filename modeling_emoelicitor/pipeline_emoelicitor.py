@@ -6,6 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 import torch
+from torch.utils.data import Dataset
 from transformers import Pipeline
 
 from .decoding import decode
@@ -30,8 +31,8 @@ class EmoElicitorPipeline(Pipeline):
     a batch. Any other iterable is a stream, and gives an iterator.
     """
 
-    _load_tokenizer = True
-    _load_processor = _load_image_processor = _load_video_processor = _load_feature_extractor = False
+    _load_tokenizer: Any = True
+    _load_processor = _load_image_processor = _load_video_processor = _load_feature_extractor = False  # type: ignore
     model: Any
     tokenizer: Any
 
@@ -99,7 +100,7 @@ class EmoElicitorPipeline(Pipeline):
     def _sanitize_parameters(self, **options: Any) -> tuple[dict, dict, dict]:
         return {}, options, {}
 
-    def preprocess(self, conversation: Any, **_: Any) -> Any:
+    def preprocess(self, conversation: Any, **_: Any) -> Any:  # type: ignore[override]
         messages = as_conversation([conversation]) if isinstance(conversation, str) else conversation
         return self.tokenizer.encode_context([messages] if isinstance(messages, Mapping) else messages)
 
@@ -115,7 +116,7 @@ class EmoElicitorPipeline(Pipeline):
 
     def _stream(self, contexts: Iterable[Tokens], request: Request, batch_size: int) -> Iterator[list[dict[str, Any]]]:
         for window in _batched(contexts, batch_size * SORTED_BATCHES):
-            results = {}
+            results: dict[int, Any] = {}
             for batch in _batched(sorted(range(len(window)), key=lambda index: len(window[index])), batch_size):
                 candidates = self._forward([window[index] for index in batch], request=request)
                 results.update(zip(batch, self.postprocess(candidates, request=request), strict=True))
@@ -160,7 +161,7 @@ class EmoElicitorPipeline(Pipeline):
 def _is_one_conversation(inputs: Any) -> bool:
     if isinstance(inputs, (list, tuple)):
         return not inputs or isinstance(inputs[0], Mapping)
-    return isinstance(inputs, (str, bytes, Mapping)) or not isinstance(inputs, Iterable)
+    return isinstance(inputs, (str, bytes, Mapping)) or not isinstance(inputs, (Iterable, Dataset))
 
 
 def _batched(items: Iterable[Any], size: int) -> Iterator[list[Any]]:

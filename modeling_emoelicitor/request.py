@@ -6,10 +6,10 @@ from typing import Any
 PAPER_DECODING: dict[str, Any] = {"num_candidates": 1, "guidance_scale": 1, "do_sample": False}
 
 # Chosen on validation data; docs/results.md has the method.
-CANDIDATES = 8
-GUIDANCE_SCALE = 2.0
-LIKELIHOOD_WEIGHT = 0.5
-FIT_WEIGHT = 1.0
+CANDIDATES = 16
+GUIDANCE_SCALE = 4.0
+LIKELIHOOD_WEIGHT = 0.1
+FIT_WEIGHT = 0.05
 SAMPLING = {"temperature": 0.8, "top_k": 50}
 
 MAX_CANDIDATES = 256

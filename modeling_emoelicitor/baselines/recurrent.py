@@ -18,7 +18,7 @@ from ..configuration_emoelicitor import ElicitingConfig
 from ..heads import Gaussian
 from ..layout import LABEL, Tokens
 from ..masks import prompt_end
-from ..objective import EmoElicitorOutput, total_loss
+from ..objective import EmoElicitorOutput, with_total
 from .ecm import ExternalMemory, InternalMemory, emotion_words
 
 KINDS = ("s2s", "ecm", "mojitalk")
@@ -83,9 +83,9 @@ class RecurrentModel(ElicitingModel):
         self.readout = nn.Linear(2 * size, size)
         self.output = nn.Linear(size, words)
         if emotion_size:
-            self.emotion_embedding = nn.Embedding(config.num_labels, emotion_size)
+            self.emotion_embedding = nn.Embedding(len(config.reactions), emotion_size)
         if ecm:
-            self.internal_memory = InternalMemory(config.num_labels, emotion_size, size)
+            self.internal_memory = InternalMemory(len(config.reactions), emotion_size, size)
             self.external_memory = ExternalMemory(size, words)
         if mojitalk:
             self.reply_encoder = nn.GRU(size, size // 2, batch_first=True, bidirectional=True)
@@ -220,7 +220,7 @@ class RecurrentModel(ElicitingModel):
         present = (torch.ones_like(input_ids) if attention_mask is None else attention_mask).bool()
         if labels is not None:
             parts = self._loss_parts(input_ids, Sections(types, present, labels))
-            return EmoElicitorOutput(loss=total_loss(parts, self.config, kl_weight, num_items_in_batch), **parts)
+            return with_total(parts, self.config, kl_weight, num_items_in_batch)
 
         if cache is None:
             columns = torch.arange(input_ids.shape[1], device=input_ids.device)

@@ -99,7 +99,7 @@ def train_judges(
             continue
         if not report.exists():
             rows = thin_dominant_labels(rows, column)
-            train_judge(kind, rows, folder, encoder, epochs, learning_rate)
+            _train_judge(kind, rows, folder, encoder, epochs, learning_rate)
             held_out = reported_rows(corpus[split], column)
             figures = quality(Judge(folder, kind)(held_out.to_list()), held_out[column][:]) if held_out else {}
             # Written last: it marks the judge as finished.
@@ -110,7 +110,7 @@ def train_judges(
     return reports
 
 
-def train_judge(kind: str, rows: Dataset, folder: Path, encoder: str, epochs: float, learning_rate: float) -> None:
+def _train_judge(kind: str, rows: Dataset, folder: Path, encoder: str, epochs: float, learning_rate: float) -> None:
     column, device = JUDGES[kind][1], best_device()
     set_seed(0)
     tokenizer = AutoTokenizer.from_pretrained(encoder, split_special_tokens=True, truncation_side="left")

@@ -90,7 +90,7 @@ class Bleu(Metric):
             def score(mean: np.ndarray) -> float:
                 sums = (mean * len(rows)).round().astype(int).tolist()
                 return BLEU.compute_bleu(
-                    sums[:order], sums[4 : 4 + order], *sums[8:], "exp", max_ngram_order=order
+                    sums[:order], sums[4 : 4 + order], sums[8], sums[9], "exp", max_ngram_order=order
                 ).score
 
             return score

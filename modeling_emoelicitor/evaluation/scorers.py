@@ -20,7 +20,8 @@ MAX_TOKENS = 128
 def each_distinct(items: Sequence[Any], compute: Callable[[list[Any]], torch.Tensor], title: str) -> np.ndarray:
     """`compute` for every item, in batches of like length. Equal items get the very same result."""
     distinct = sorted(set(items), key=lambda item: (len(str(item)), item))
-    device, results = best_device(), {}
+    device = best_device()
+    results: dict[Any, np.ndarray] = {}
     for start in tqdm(range(0, len(distinct), BATCH_SIZE), title, leave=False, disable=None):
         batch = distinct[start : start + BATCH_SIZE]
         with torch.autocast(device.type, torch.bfloat16, has_fast_bfloat16(device)):
@@ -79,7 +80,8 @@ def word_vectors(source: str, texts: Sequence[str]) -> Callable[[str], np.ndarra
         scorer = Scorer(source)
         table = scorer.model.get_input_embeddings().weight.detach().cpu().numpy()
         return lambda text: table[scorer.tokenizer.encode(text, add_special_tokens=False, verbose=False)]
-    needed, vectors = {word for text in texts for word in words(text)}, {}
+    needed = {word for text in texts for word in words(text)}
+    vectors: dict[str, np.ndarray] = {}
     with open(source, encoding="utf-8-sig") as lines:
         for number, line in enumerate(lines, start=1):
             word, *values = line.split() or [""]

@@ -122,7 +122,7 @@ def prompted_replies(
     questions: Questions, name: str = PROMPTED_MODEL, batch_size: int = 64, dtype: torch.dtype | None = None
 ) -> Replies:
     """A chat model, told the reaction in its system prompt, on the last three turns. Its first line is the reply."""
-    tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left")
+    tokenizer: Any = AutoTokenizer.from_pretrained(name, padding_side="left")
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype or fastest_dtype(best_device())).to(best_device())
     feelings = [_feeling(reaction) for reaction in questions.reactions]
@@ -131,7 +131,8 @@ def prompted_replies(
         for row in questions.rows
         for feeling in feelings
     ]
-    order, texts = sorted(range(len(chats)), key=lambda index: len(str(chats[index]))), {}
+    order = sorted(range(len(chats)), key=lambda index: len(str(chats[index])))
+    texts: dict[int, str] = {}
     starts: Sequence[int] = range(0, len(order), batch_size)
     for start in _progress(starts, len(starts)):
         batch = order[start : start + batch_size]

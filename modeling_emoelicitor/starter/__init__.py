@@ -60,7 +60,7 @@ def _apply(difference: Path) -> tuple[Any, Any]:
         if name in tensors:
             parameter.copy_(tensors[name])
         elif f"{name}.up" in tensors:
-            parameter += tensors[f"{name}.up"] @ tensors[f"{name}.down"]
+            parameter.add_(tensors[f"{name}.up"] @ tensors[f"{name}.down"])
     return model, tokenizer
 
 

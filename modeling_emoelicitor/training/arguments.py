@@ -77,7 +77,7 @@ class EmoElicitorTrainingArguments(TrainingArguments):
 
 
 # The paper's settings suit XLNet and a corpus of its size. These suit a causal backbone and a shorter run.
-CAUSAL_TRAINING = {"lr_scheduler_type": "linear", "warmup_steps": 0.05, "kl_annealing_steps": 0.25}
+CAUSAL_TRAINING: dict[str, Any] = {"lr_scheduler_type": "linear", "warmup_steps": 0.05, "kl_annealing_steps": 0.25}
 CAUSAL_MODEL = {"label_dropout": 0.15, "reaction_loss_weight": 4.0}
 CAUSAL_LEARNING_RATE, LORA_LEARNING_RATE = 1e-4, 1e-3
 

@@ -34,8 +34,11 @@ def calibrate(model: Any, tokenizer: Any, rows: Sequence[Mapping[str, Any]], lab
     reading = read_replies(model.eval().for_inference(), tokenizer, contexts, [row["response"] for row in rows])
     reactions = [tokenizer.resolve_reaction(label_names[row["reaction"]]) for row in rows]
     labels = torch.tensor([tokenizer.reactions.index(reaction) for reaction in reactions])
-    scale, shift = fit_calibration(reading.probabilities.double().clamp(min=1e-30).log(), labels)
-    classifier = model.reaction_head.classifier
+    fold_calibration(model.reaction_head.classifier, reading.probabilities.clamp(min=1e-30).log(), labels)
+
+
+def fold_calibration(classifier: torch.nn.Linear, logits: torch.Tensor, labels: torch.Tensor) -> None:
+    scale, shift = fit_calibration(logits.detach().double().cpu(), labels.cpu())
     with torch.no_grad():
         classifier.weight.mul_(scale.item())
         classifier.bias.mul_(scale.item()).add_(shift.to(classifier.bias))

@@ -3,10 +3,14 @@
 import os
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from datasets import ClassLabel, Dataset, DatasetDict, load_dataset
+from huggingface_hub import hf_hub_download, metadata_load
+from huggingface_hub.errors import RemoteEntryNotFoundError
 
+NEWEST_FORMAT_VERSION = 1
 COLUMNS = ("context", "response", "reaction")
 # One training conversation in this many is kept for the judges, when systems are to be compared.
 JUDGE_SHARE = 3
@@ -14,6 +18,7 @@ MAX_LABEL_SHARE = 0.4
 
 
 def load_corpus(name_or_path: str | os.PathLike) -> DatasetDict:
+    _check_format(Path(name_or_path))
     corpus = load_dataset(os.fspath(name_or_path))
     features = corpus["train"].features if "train" in corpus else {}
     if not all(column in features for column in COLUMNS) or not isinstance(features["reaction"], ClassLabel):
@@ -22,6 +27,20 @@ def load_corpus(name_or_path: str | os.PathLike) -> DatasetDict:
             "the last a ClassLabel. Make one with `emoelicitor build`."
         )
     return corpus
+
+
+def _check_format(source: Path) -> None:
+    card = source / "README.md"
+    if not source.exists():
+        try:
+            card = Path(hf_hub_download(source.as_posix(), card.name, repo_type="dataset"))
+        except RemoteEntryNotFoundError:  # a dataset without a card
+            return
+        except (OSError, ValueError) as error:
+            raise FileNotFoundError(f"{source} is neither a folder nor a dataset that the Hub gives you.") from error
+    version = ((card.is_file() and metadata_load(card)) or {}).get("emoelicitor_format", 1)
+    if version > NEWEST_FORMAT_VERSION:
+        raise ValueError(f"{source} has format version {version}, which is too new. Upgrade emoelicitor to open it.")
 
 
 def reaction_names(rows: Dataset) -> list[str]:

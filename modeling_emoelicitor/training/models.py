@@ -39,7 +39,9 @@ def starting_model(arguments: ModelArguments, rows: Dataset) -> tuple[Any, Any]:
             all_texts(rows), reactions, vocab_size=arguments.vocab_size, **windows
         )
         model = _random_model(arguments, tokenizer, rows, settings)
-    elif isinstance(open_config(name, revision), EmoElicitorConfig):
+    elif isinstance(config := open_config(name, revision), EmoElicitorConfig):
+        if settings.get("latent_size", config.latent_size) != config.latent_size:
+            raise ValueError(f"--latent_size cannot change in fine-tuning; the checkpoint's is {config.latent_size}.")
         model, tokenizer = open_checkpoint(name, revision, dtype=torch.float32, **settings)
         tokenizer.init_kwargs.update(windows)
         model.config.record_base_model(name)
@@ -77,7 +79,7 @@ def add_lora(model: Any, rank: int) -> Any:
         modules_to_save=trained,
         fan_in_fan_out=model_type == "gpt2",
     )
-    adapted = get_peft_model(model, config)
+    adapted: Any = get_peft_model(model, config)
     for module in adapted.modules():
         if hasattr(module, "cast_input_dtype_enabled"):
             module.cast_input_dtype_enabled = False  # it would cast up what autocast casts down again

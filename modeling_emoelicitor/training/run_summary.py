@@ -17,7 +17,7 @@ def run_summary(trainer: Any) -> str:
     state, arguments, rows = trainer.state, trainer.args, trainer.train_dataset
     corpus = getattr(getattr(rows, "info", None), "dataset_name", None) or "an unnamed corpus"
     kept = state.best_global_step if arguments.load_best_model_at_end else state.global_step
-    figures = next((entry for entry in state.log_history if entry["step"] == kept and "eval_loss" in entry), {})
+    figures: Any = next((entry for entry in state.log_history if entry["step"] == kept and "eval_loss" in entry), {})
     table = "".join(f"| {title} | {figures[key]:.4g} |\n" for key, title in FIGURES.items() if key in figures)
     return (
         f"- Data: {len(rows or [])} rows of {as_markdown_text(corpus)}, whose terms may bind these weights\n"

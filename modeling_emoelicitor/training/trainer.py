@@ -103,11 +103,12 @@ class EmoElicitorTrainer(Trainer):
         weights = self.accelerator.get_state_dict(self.model_wrapped) if self.is_fsdp_enabled else None
         if not self.args.should_save:
             return None
-        model = self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=weights is not None)
+        model = self.accelerator.unwrap_model(self.model)
         if isinstance(model, PeftModel):
             if weights is not None:
                 raise ValueError("LoRA adapters cannot be merged under FSDP.")
-            model = copy.deepcopy(model).merge_and_unload()
+            # The copy leaves out mixed precision's wrapper around `forward`, which cannot be copied.
+            model = copy.deepcopy(model, {id(vars(model).get("forward")): None}).merge_and_unload()
         with writing(folder):
             self.processing_class.save_pretrained(folder)
             Path(folder, "README.md").write_text(model_card(model.config, run_summary(self)), encoding="utf-8")

@@ -1,0 +1,67 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
+import tiny
+import torch
+from huggingface_hub import cached_assets_path
+from transformers import AutoModel, pipeline, set_seed
+
+from modeling_emoelicitor import EmoElicitorTokenizer, starter
+from modeling_emoelicitor.training import add_lora
+
+
+@pytest.fixture
+def difference(backbone_folder, tmp_path, monkeypatch):
+    """A tiny model's difference file, and the weights that it should give."""
+    monkeypatch.setattr(starter, "cached_assets_path", partial(cached_assets_path, assets_dir=tmp_path))
+    backbone, settings = str(backbone_folder("llama")), {"latent_size": 4, **tiny.STEERABLE}
+    adapted = add_lora(tiny.new_model(backbone, **settings)[0], 2)
+    for parameter in adapted.parameters():
+        if parameter.requires_grad:
+            parameter.data = torch.randn_like(parameter).half().float()
+    recipe = {"backbone": backbone, "revision": None, "reactions": tiny.REACTIONS, "windows": {}, "settings": settings}
+    starter.save_difference(adapted, recipe, tmp_path / "difference.safetensors")
+    return tmp_path / "difference.safetensors", adapted.merge_and_unload().state_dict()
+
+
+def test_callers_at_once_get_one_build_with_the_weights_of_pefts_merge(difference, monkeypatch):
+    builds, apply = [], starter._apply
+    monkeypatch.setattr(starter, "_apply", lambda path: builds.append(path) or apply(path))
+    with ThreadPoolExecutor(4) as pool:
+        (folder,) = set(pool.map(starter.built_checkpoint, [difference[0]] * 4))
+    assert len(builds) == 1
+    torch.testing.assert_close(AutoModel.from_pretrained(folder).state_dict(), difference[1])
+
+
+def test_an_interrupted_build_leaves_no_checkpoint_and_the_next_call_finishes(difference, monkeypatch):
+    def interrupt(*args, **kwargs):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(EmoElicitorTokenizer, "save_pretrained", interrupt)
+        starter.built_checkpoint(difference[0])
+    assert [path.parent.name for path in difference[0].parent.rglob("config.json")] == ["unfinished"]
+    assert pipeline("emotion-elicitation", model=starter.built_checkpoint(difference[0])).reactions == tiny.REACTIONS
+
+
+def test_the_shipped_difference_is_at_most_20_mb():
+    assert os.path.getsize(starter.DIFFERENCE) <= 20_000_000
+
+
+@pytest.mark.hub
+def test_the_starter_steers_and_predicts(starter_folder):
+    elicit = pipeline("emotion-elicitation", model=starter_folder)
+    assert elicit.model.config.latents == "sequential"
+    set_seed(0)
+    replies = elicit("I left my umbrella on the train.", reaction=["happiness", "anger"])
+    for reply, other in zip(replies, reversed(replies), strict=True):
+        scores = {
+            item["label"]: item["score"] for item in elicit.predict("I left my umbrella on the train.", other["reply"])
+        }
+        assert reply["probability"] > 2 * scores[reply["reaction"]]
+    assert (
+        elicit.predict("I failed my test.", reply="You are stupid and lazy, and you never learn.")[0]["label"]
+        == "anger"
+    )
