@@ -28,7 +28,7 @@ from modeling_emoelicitor.training.corpus import load_corpus, split_for_judges, 
 ENCODER = "sentence-transformers/all-MiniLM-L12-v2"
 LANGUAGE_MODEL = "distilbert/distilgpt2"
 CONTEXTS, CANDIDATES = 28, 16
-WEIGHTS = list(itertools.product((0, 0.1, 0.25, 0.5, 1), (0, 0.05, 0.1, 0.25, 0.5)))
+WEIGHTS = list(itertools.product((0, 0.25, 0.5, 1), (0, 0.1, 0.25, 0.5)))
 
 
 def linear_probe(embed: SentenceEncoder, corpus: Any) -> Any:

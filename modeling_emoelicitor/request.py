@@ -8,8 +8,8 @@ PAPER_DECODING: dict[str, Any] = {"num_candidates": 1, "guidance_scale": 1, "do_
 # Chosen on validation data; docs/results.md has the method.
 CANDIDATES = 16
 GUIDANCE_SCALE = 4.0
-LIKELIHOOD_WEIGHT = 0.1
-FIT_WEIGHT = 0.05
+LIKELIHOOD_WEIGHT = 0.0
+FIT_WEIGHT = 0.0
 SAMPLING = {"temperature": 0.8, "top_k": 50}
 
 MAX_CANDIDATES = 256
