@@ -50,7 +50,7 @@ def build_demo(elicit: Any) -> gr.Blocks:
         suggest_button, suggestions = gr.Button("Suggest replies", variant="primary"), []
         with gr.Row():
             for number in range(1, SUGGESTIONS + 1):
-                with gr.Column():
+                with gr.Column(min_width=200):
                     suggestions += [
                         gr.Textbox(label=f"Suggestion {number}", lines=3, interactive=False),
                         _bars(can_predict),
