@@ -60,5 +60,5 @@ def compare(title: str, unit: str, contenders: Iterable[tuple[str, Callable[[], 
     print(f"\n| {title} | {unit} | Ratio | First call, s | Peak GB | Of the limit |\n|---|--:|--:|--:|--:|--:|")
     for name, (timing, memory) in results.items():
         share = f"{timing.rate / timing.limit:.0%}" if timing.limit else ""
-        figures = f"{timing.rate:.3g} | {timing.rate / peer:.2f} | {timing.warm_up:.1f} | {memory:.1f} | {share}"
+        figures = f"{timing.rate:.4g} | {timing.rate / peer:.2f} | {timing.warm_up:.1f} | {memory:.1f} | {share}"
         print(f"| {name} | {figures} |", flush=True)
