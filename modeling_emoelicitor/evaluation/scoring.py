@@ -97,7 +97,7 @@ class Scoring:
         fluency = metrics.Perplexity().compute(predictions=losses, references=tokens.astype(int))
         return (
             metrics.Relevance().compute(predictions=replies, references=contexts, embed=encoder)
-            | _renamed(fluency, perplexity="fluency")
+            | (_renamed(fluency, perplexity="fluency") if tokens.any() else {})  # empty replies are not fluent
             | _renamed(
                 metrics.Diversity().compute(predictions=replies), dist2="dist2_all", most_repeated="most_repeated"
             )
