@@ -15,6 +15,7 @@ from modeling_emoelicitor import as_conversation, starter_checkpoint
 from modeling_emoelicitor.hardware import keep_freed_memory
 from modeling_emoelicitor.loading import open_pipeline
 from modeling_emoelicitor.pipeline_emoelicitor import KEPT_BYTES
+from modeling_emoelicitor.request import PAPER_DECODING
 
 NEW_TOKENS = 20
 LENGTH = {"min_new_tokens": NEW_TOKENS, "max_new_tokens": NEW_TOKENS}
@@ -57,7 +58,7 @@ class Job:
 
 def our_pipeline(work: Workload, job: Job, dtype: str, model: str | None = None) -> Timing:
     elicit = open_pipeline(work.folder / (model or job.model), "cpu", dtype)
-    options: dict[str, Any] = {"num_candidates": 1, "guidance_scale": 1, "do_sample": False}
+    options = PAPER_DECODING
     if job.guided_candidates:
         options = {"num_candidates": job.guided_candidates, "guidance_scale": 3, "top_k": TOP_K}
         options["num_replies"] = job.guided_candidates

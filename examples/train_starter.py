@@ -7,7 +7,6 @@ reaction head is then uncalibrated.
 """
 
 import argparse
-import copy
 import random
 from itertools import chain, cycle, islice
 from pathlib import Path
@@ -29,6 +28,7 @@ from modeling_emoelicitor.training.arguments import CAUSAL_MODEL, CAUSAL_TRAININ
 from modeling_emoelicitor.training.calibration import fold_calibration
 from modeling_emoelicitor.training.checkpoints import starting_checkpoint
 from modeling_emoelicitor.training.corpus import reaction_names, sample_rows, split_for_judges, thin_dominant_labels
+from modeling_emoelicitor.training.models import merged_copy
 
 RECIPE: dict[str, Any] = {
     "backbone": "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -154,7 +154,7 @@ def main() -> None:
         }
         cached = options.output / "head_inputs.pt"
         if not cached.exists():
-            merged = copy.deepcopy(model, {id(vars(model).get("forward")): None}).merge_and_unload().eval()
+            merged = merged_copy(model).eval()
             torch.save({name: head_inputs(merged, tokenizer, rows) for name, rows in parts.items()}, cached)
         refit_head(model.reaction_head.modules_to_save["default"].cpu(), **torch.load(cached))
     save_difference(model, RECIPE, options.output / "difference.safetensors")

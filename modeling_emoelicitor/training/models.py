@@ -1,5 +1,6 @@
 """The model that a run starts from: new on a backbone, new from scratch, or an earlier checkpoint."""
 
+import copy
 from typing import Any
 
 import torch
@@ -84,3 +85,9 @@ def add_lora(model: Any, rank: int) -> Any:
         if hasattr(module, "cast_input_dtype_enabled"):
             module.cast_input_dtype_enabled = False  # it would cast up what autocast casts down again
     return adapted
+
+
+def merged_copy(adapted: Any) -> Any:
+    """A plain model with the adapters merged in. `adapted` stays as it is, and can train on."""
+    # The copy leaves out mixed precision's wrapper around `forward`, which cannot be copied.
+    return copy.deepcopy(adapted, {id(vars(adapted).get("forward")): None}).merge_and_unload()

@@ -1,6 +1,5 @@
 """A Trainer that anneals the KL term, logs the parts of the loss and validates on the ELBO."""
 
-import copy
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from .calibration import calibrate
 from .collator import EmoElicitorCollator
 from .corpus import reaction_names, thin_dominant_labels
 from .cpu import prepare_cpu_for_training
+from .models import merged_copy
 from .run_summary import run_summary
 from .schedule import kl_weight
 from .statistics import example_statistics, summarize
@@ -107,8 +107,7 @@ class EmoElicitorTrainer(Trainer):
         if isinstance(model, PeftModel):
             if weights is not None:
                 raise ValueError("LoRA adapters cannot be merged under FSDP.")
-            # The copy leaves out mixed precision's wrapper around `forward`, which cannot be copied.
-            model = copy.deepcopy(model, {id(vars(model).get("forward")): None}).merge_and_unload()
+            model = merged_copy(model)
         with writing(folder):
             self.processing_class.save_pretrained(folder)
             Path(folder, "README.md").write_text(model_card(model.config, run_summary(self)), encoding="utf-8")
