@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 import torch
 from torch.utils.data import Dataset
 from transformers import Pipeline
 
+from .batching import batched
 from .decoding import decode
 from .hardware import fastest_dtype, keep_freed_memory
 from .layout import Tokens
@@ -115,9 +116,9 @@ class EmoElicitorPipeline(Pipeline):
         return (self.model.eval() if self.model.training else self.model).for_inference(self.compute_dtype)
 
     def _stream(self, contexts: Iterable[Tokens], request: Request, batch_size: int) -> Iterator[list[dict[str, Any]]]:
-        for window in _batched(contexts, batch_size * SORTED_BATCHES):
+        for window in batched(contexts, batch_size * SORTED_BATCHES):
             results: dict[int, Any] = {}
-            for batch in _batched(sorted(range(len(window)), key=lambda index: len(window[index])), batch_size):
+            for batch in batched(sorted(range(len(window)), key=lambda index: len(window[index])), batch_size):
                 candidates = self._forward([window[index] for index in batch], request=request)
                 results.update(zip(batch, self.postprocess(candidates, request=request), strict=True))
             yield from (results[index] for index in range(len(window)))
@@ -127,11 +128,11 @@ class EmoElicitorPipeline(Pipeline):
         model = self._frozen()
         jobs = [(context, reaction) for context in contexts for reaction in request.reactions]
         prompts = [self.tokenizer.encode_prompt(*job) for job in jobs]
-        rows = _batched((prompt for prompt in prompts for _ in range(request.num_candidates)), max(ROWS, len(contexts)))
+        rows = batched((prompt for prompt in prompts for _ in range(request.num_candidates)), max(ROWS, len(contexts)))
         texts = chain.from_iterable(self._write(model, batch, request) for batch in rows)
         groups = [
             [Candidate(*job, text) for text in {text.casefold(): text for text in written}.values()]
-            for job, written in zip(jobs, _batched(texts, request.num_candidates), strict=True)
+            for job, written in zip(jobs, batched(texts, request.num_candidates), strict=True)
         ]
         if model.reaction_head is not None:
             score_candidates(model, self.tokenizer, list(chain.from_iterable(groups)), request)
@@ -147,7 +148,7 @@ class EmoElicitorPipeline(Pipeline):
                 {"reply": c.reply, "reaction": c.reaction, "probability": c.probability}
                 for c in chain.from_iterable(part)
             ]
-            for part in _batched(best, len(request.reactions))
+            for part in batched(best, len(request.reactions))
         ]
 
     @torch.inference_mode()
@@ -162,9 +163,3 @@ def _is_one_conversation(inputs: Any) -> bool:
     if isinstance(inputs, (list, tuple)):
         return not inputs or isinstance(inputs[0], Mapping)
     return isinstance(inputs, (str, bytes, Mapping)) or not isinstance(inputs, (Iterable, Dataset))
-
-
-def _batched(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch

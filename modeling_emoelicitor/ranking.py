@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .batching import batched
 from .branches import Sections
 from .layout import Tokens
 from .request import Request
@@ -44,8 +45,7 @@ def read_replies(
 ) -> Reading:
     """Neighbouring replies to the same context share its computation."""
     probabilities, likelihoods = [], [torch.empty(0)]
-    for start in range(0, len(replies), BATCH_SIZE):
-        pairs = zip(contexts[start : start + BATCH_SIZE], replies[start : start + BATCH_SIZE], strict=True)
+    for pairs in batched(zip(contexts, replies, strict=True), BATCH_SIZE):
         batch = tokenizer.pad_examples([tokenizer.encode_example(*pair) for pair in pairs])
         ids, types, present, labels = (values.to(model.device) for values in batch.values())
         sections = Sections(types, present.bool(), labels)

@@ -9,6 +9,7 @@ import torch
 from tqdm.auto import tqdm
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
+from ..batching import batched
 from ..hardware import best_device, has_fast_bfloat16
 from .metrics import words
 
@@ -22,8 +23,7 @@ def each_distinct(items: Sequence[Any], compute: Callable[[list[Any]], torch.Ten
     distinct = sorted(set(items), key=lambda item: (len(str(item)), item))
     device = best_device()
     results: dict[Any, np.ndarray] = {}
-    for start in tqdm(range(0, len(distinct), BATCH_SIZE), title, leave=False, disable=None):
-        batch = distinct[start : start + BATCH_SIZE]
+    for batch in tqdm(list(batched(distinct, BATCH_SIZE)), title, leave=False, disable=None):
         with torch.autocast(device.type, torch.bfloat16, has_fast_bfloat16(device)):
             results.update(zip(batch, compute(batch).cpu().double().numpy(), strict=True))
     return np.array([results[item] for item in items])

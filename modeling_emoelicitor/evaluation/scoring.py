@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..batching import batched
 from ..training.collator import EmoElicitorCollator
 from . import metrics
 from .judges import DEFAULT_ENCODER, Judge, recent_turns
@@ -107,9 +108,9 @@ class Scoring:
     def perplexity(self, elicit: Any) -> dict[str, Any]:
         """Of the human replies, with latents from the prior: the posterior has seen the answer."""
         collator = EmoElicitorCollator(elicit.tokenizer, elicit.model.config, self.questions.reactions)
-        rows, losses, lengths = self.questions.rows, [], []
-        for start in range(0, len(rows), LOSS_BATCH):
-            batch = elicit.ensure_tensor_on_device(**collator(rows[start : start + LOSS_BATCH]))
+        losses, lengths = [], []
+        for rows in batched(self.questions.rows, LOSS_BATCH):
+            batch = elicit.ensure_tensor_on_device(**collator(rows))
             with torch.autocast(elicit.device.type, torch.bfloat16, elicit.compute_dtype == torch.bfloat16):
                 output = elicit.model(**batch)
             losses += output.prior_loss.tolist()

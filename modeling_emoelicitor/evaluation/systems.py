@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from datasets import Dataset
 from tqdm.auto import tqdm
 from transformers import AutoModelForCausalLM, AutoTokenizer, set_seed
 
+from ..batching import batched
 from ..hardware import best_device, fastest_dtype
 from ..reactions import resolve_reaction, short_names
 from ..tokenization_emoelicitor import as_conversation
@@ -133,9 +134,8 @@ def prompted_replies(
     ]
     order = sorted(range(len(chats)), key=lambda index: len(str(chats[index])))
     texts: dict[int, str] = {}
-    starts: Sequence[int] = range(0, len(order), batch_size)
-    for start in _progress(starts, len(starts)):
-        batch = order[start : start + batch_size]
+    batches = list(batched(order, batch_size))
+    for batch in _progress(batches, len(batches)):
         options = {"add_generation_prompt": True, "sanitize_control_tokens": True, "padding": True}
         inputs = tokenizer.apply_chat_template([chats[i] for i in batch], return_tensors="pt", **options)
         output = model.generate(**inputs.to(model.device), max_new_tokens=32, do_sample=False)
