@@ -31,6 +31,8 @@ class ElicitingConfig(PreTrainedConfig):
         output_vocab_size: Ids from here on are input-only (the emoji, on XLNet).
         control_token_ids: Ids that are never generated.
         tokenizer_fingerprint: Identifies the tokenizer that the model was made for.
+        steering: This checkpoint's own defaults for the pipeline's `num_candidates`, `guidance_scale`, `temperature`
+            and `top_k`.
         format_version: The version of the checkpoint format.
     """
 
@@ -38,6 +40,7 @@ class ElicitingConfig(PreTrainedConfig):
     output_vocab_size: int | None = None
     control_token_ids: list[int] | None = None
     tokenizer_fingerprint: str | None = None
+    steering: dict[str, Any] | None = None
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **kwargs: Any) -> None:

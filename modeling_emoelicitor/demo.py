@@ -7,7 +7,7 @@ from typing import Any
 
 import gradio as gr
 
-from .request import GUIDANCE_SCALE
+from .request import default_steering
 from .tokenization_emoelicitor import as_conversation
 
 SUGGESTIONS = 3
@@ -22,11 +22,12 @@ def _conversation(text: str) -> list[dict[str, str]]:
 
 def build_demo(elicit: Any) -> gr.Blocks:
     can_predict, can_guide = elicit.model.reaction_head is not None, elicit.model.config.label_dropout > 0
+    usual_strength = default_steering(elicit.model.config)["guidance_scale"]
 
     def chances(conversation: str, reply: str) -> dict[str, float]:
         return {item["label"]: item["score"] for item in elicit.predict(_conversation(conversation), reply=reply)}
 
-    def suggest(conversation: str, reaction: str, strength: float = GUIDANCE_SCALE) -> list[dict[str, Any]]:
+    def suggest(conversation: str, reaction: str, strength: float = usual_strength) -> list[dict[str, Any]]:
         options = {"reaction": reaction, "num_replies": SUGGESTIONS, "guidance_scale": strength if can_guide else 1}
         return [
             item | {"reactions": chances(conversation, item["reply"]) if can_predict and item["reply"] else None}
@@ -46,7 +47,7 @@ def build_demo(elicit: Any) -> gr.Blocks:
             reaction = gr.Dropdown(
                 elicit.reactions, value=elicit.positive_reaction or elicit.reactions[0], label="They should feel"
             )
-            strength = gr.Slider(1, MAX_STRENGTH, GUIDANCE_SCALE, step=0.25, label="Strength", visible=can_guide)
+            strength = gr.Slider(1, MAX_STRENGTH, usual_strength, step=0.25, label="Strength", visible=can_guide)
         suggest_button, suggestions = gr.Button("Suggest replies", variant="primary"), []
         with gr.Row():
             for number in range(1, SUGGESTIONS + 1):

@@ -102,6 +102,8 @@ class EmoElicitorModel(ElicitingModel):
             _grow_embeddings(self.backbone, len(tokenizer))
         if self.reaction_head is not None:
             self.reaction_head.relabel(known, reactions)
+        if not set(reactions) <= set(known):
+            self.config.steering = None  # it was chosen for labels that the model knew well
         self._adopt(tokenizer)
 
     def train(self, mode: bool = True) -> Self:

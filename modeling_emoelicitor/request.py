@@ -5,12 +5,10 @@ from typing import Any
 
 PAPER_DECODING: dict[str, Any] = {"num_candidates": 1, "guidance_scale": 1, "do_sample": False}
 
-# Chosen on validation data; docs/results.md has the method.
-CANDIDATES = 16
-GUIDANCE_SCALE = 4.0
+# A label steers weakly after training on real conversations, hence the strong guidance.
+STEERING: dict[str, Any] = {"num_candidates": 16, "guidance_scale": 4.0, "temperature": 0.8, "top_k": 50}
 LIKELIHOOD_WEIGHT = 0.0
 FIT_WEIGHT = 0.0
-SAMPLING = {"temperature": 0.8, "top_k": 50}
 
 MAX_CANDIDATES = 256
 MAX_GUIDANCE_SCALE = 100
@@ -27,6 +25,13 @@ class Request:
     fit_weight: float
     standard_loop: bool
     generation: dict[str, Any] = field(default_factory=dict)
+
+
+def default_steering(config: Any) -> dict[str, Any]:
+    own = config.steering or {}
+    if unknown := own.keys() - STEERING.keys():
+        raise ValueError(f"config.steering has {', '.join(sorted(unknown))}, but takes only: {', '.join(STEERING)}.")
+    return STEERING | own
 
 
 def make_request(
@@ -48,11 +53,13 @@ def make_request(
 
     standard_loop = generation.get("num_beams", 1) > 1 or "streamer" in generation or not hasattr(model, "backbone")
     can_rank, can_guide = model.reaction_head is not None, model.config.label_dropout > 0
+    defaults = default_steering(model.config)
     if num_candidates is None:
         ranks = can_rank and not standard_loop and generation.get("do_sample", True)
-        num_candidates = min(max(CANDIDATES, 3 * num_replies), MAX_CANDIDATES) if ranks else num_replies
+        wanted = max(defaults["num_candidates"], 3 * num_replies)
+        num_candidates = min(wanted, MAX_CANDIDATES) if ranks else num_replies
     if guidance_scale is None:
-        guidance_scale = GUIDANCE_SCALE if can_guide and not standard_loop else 1
+        guidance_scale = defaults["guidance_scale"] if can_guide and not standard_loop else 1
 
     if not 1 <= num_replies <= num_candidates <= MAX_CANDIDATES:
         raise ValueError(
@@ -74,6 +81,11 @@ def make_request(
     if num_candidates > 1:
         if not generation.get("do_sample", True):
             raise ValueError("Several candidates or replies need do_sample=True, or they would all be the same.")
-        generation = {"do_sample": True, **SAMPLING, **generation}
+        generation = {
+            "do_sample": True,
+            "temperature": defaults["temperature"],
+            "top_k": defaults["top_k"],
+            **generation,
+        }
     weights = (likelihood_weight, fit_weight)
     return Request(reactions, num_replies, num_candidates, guidance_scale, *weights, standard_loop, generation)

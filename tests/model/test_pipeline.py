@@ -7,6 +7,7 @@ from transformers import AutoModel, AutoTokenizer, pipeline
 
 from modeling_emoelicitor import EmoElicitorPipeline, EmoElicitorTokenizer, as_conversation
 from modeling_emoelicitor.hardware import fastest_dtype
+from modeling_emoelicitor.request import make_request
 
 PAPER = {"num_candidates": 1, "guidance_scale": 1, "do_sample": False}
 
@@ -107,6 +108,29 @@ def test_a_saved_pipeline_loads_without_trusting_code(elicit, tmp_path):
 def test_bad_requests(elicit, inputs, options, cause):
     with pytest.raises(ValueError, match=cause):
         elicit(inputs, **{"reaction": "anger", **options})
+
+
+def test_a_checkpoints_own_defaults_come_between_the_callers_and_the_packages(backbone_folder, tmp_path):
+    model, tokenizer = tiny.new_model(backbone_folder("llama"), **tiny.STEERABLE)
+
+    def settings(**options):
+        request = make_request(model, tokenizer, "anger", **options)
+        return request.num_candidates, request.guidance_scale, request.generation.get("temperature")
+
+    assert settings() == (16, 4, 0.8)
+    model.config.steering = {"num_candidates": 5, "guidance_scale": 1.5, "temperature": 0.3}
+    model.save_pretrained(tmp_path)
+    model = AutoModel.from_pretrained(tmp_path)
+    assert settings() == (5, 1.5, 0.3)
+    assert settings(num_candidates=2, guidance_scale=3, temperature=2.0) == (2, 3, 2.0)
+    assert settings(**PAPER) == (1, 1, None)
+    model.set_reactions(tokenizer, tokenizer.reactions)
+    assert settings() == (5, 1.5, 0.3)
+    model.set_reactions(tokenizer, ["anger", "relief"])
+    assert settings() == (16, 4, 0.8)
+    model.config.steering = {"candidates": 5}
+    with pytest.raises(ValueError, match="has candidates, but takes only"):
+        settings()
 
 
 def test_steering_is_refused_where_it_was_not_trained(backbone_folder):
