@@ -1,59 +1,48 @@
-"""Chooses the pipeline's defaults on the validation split, with stand-ins for the judges.
+"""Compares settings of the pipeline on the validation split, with stand-ins for the judges.
 
 python benchmarks/tune_steering.py --data CORPUS --output DIR [--model M] [--settings GUIDANCE,TEMPERATURE ...]
 """
 
 import argparse
-import itertools
+from dataclasses import fields
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from emoelicitor_cli.loading import quieten
 from transformers import set_seed
 
 from modeling_emoelicitor import as_conversation, starter_checkpoint
 from modeling_emoelicitor.evaluation import metrics
-from modeling_emoelicitor.evaluation.judges import quality, recent_turns, reported_rows
-from modeling_emoelicitor.evaluation.report import kept
+from modeling_emoelicitor.evaluation.judges import Judge, recent_turns, train_judge
+from modeling_emoelicitor.evaluation.report import kept, markdown_table
 from modeling_emoelicitor.evaluation.scorers import LanguageModel, SentenceEncoder
 from modeling_emoelicitor.evaluation.systems import Questions
 from modeling_emoelicitor.loading import open_pipeline
 from modeling_emoelicitor.ranking import Candidate
 from modeling_emoelicitor.request import make_request
-from modeling_emoelicitor.training.corpus import load_corpus, split_for_judges, thin_dominant_labels
+from modeling_emoelicitor.training.corpus import load_corpus, sample_rows, split_for_judges, thin_dominant_labels
 
-# None of these measures the reported results, and the probe learns from other conversations than the judge.
+# Neither measures the reported results.
 ENCODER = "sentence-transformers/all-MiniLM-L12-v2"
 LANGUAGE_MODEL = "distilbert/distilgpt2"
-CONTEXTS, CANDIDATES = 28, 16
-WEIGHTS = list(itertools.product((0, 0.25, 0.5, 1), (0, 0.1, 0.25, 0.5)))
+CONTEXTS, CANDIDATES = 24, 16
+# Candidates, likelihood weight, fit weight.
+RANKINGS = [(1, 0, 0), (4, 0, 0), (8, 0, 0), (16, 0, 0), (16, 0.25, 0), (16, 0, 0.25), (16, 0.25, 0.25), (16, 1, 0.5)]
+HEADINGS = ["Guidance, temperature", "Candidates", "Likelihood", "Fit", "Pro", "Relevance", "Perplexity"]
 
 
-def linear_probe(embed: SentenceEncoder, corpus: Any) -> Any:
-    """The stand-in for the judge: logistic regression on the embeddings of the last turn and the reply."""
+def stand_in_judge(corpus: Any, folder: Path) -> Judge:
+    """Made as the judge is and from as many rows, but of other conversations."""
+    if not (folder / "reaction" / "model.safetensors").exists():
+        ours, theirs = map(thin_dominant_labels, split_for_judges(corpus["train"]))
+        train_judge("reaction", sample_rows(ours, len(theirs), balanced=False, seed=0), folder)
+    return Judge(folder, "reaction")
 
-    def features(rows: list[dict[str, Any]]) -> torch.Tensor:
-        parts = ([row["context"][-1] for row in rows], [row["response"] for row in rows])
-        return torch.cat([torch.nn.functional.normalize(torch.tensor(embed(texts)).float()) for texts in parts], 1)
 
-    rows = thin_dominant_labels(split_for_judges(corpus["train"])[0])
-    inputs, labels = features(rows.to_list()), torch.tensor(rows["reaction"][:])
-    probe = torch.nn.Linear(inputs.shape[1], rows.features["reaction"].num_classes)
-    groups: Any = [{"params": [probe.weight], "weight_decay": 1 / len(rows)}, {"params": [probe.bias]}]
-    optimizer = torch.optim.Adam(groups, 0.05)
-    for _ in range(300):
-        optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(probe(inputs), labels).backward()
-        optimizer.step()
-
-    def classify(rows: list[dict[str, Any]]) -> np.ndarray:
-        return probe(features(rows)).detach().double().softmax(1).numpy()
-
-    held_out = reported_rows(corpus["validation"], "reaction")
-    print("The probe:", quality(classify(held_out.to_list()), held_out["reaction"][:]))
-    return classify
+def best(group: list[dict[str, Any]], count: int, *weights: float) -> dict[str, Any]:
+    return max(group[:count], key=lambda item: Candidate(*(item[f.name] for f in fields(Candidate))).merit(*weights))
 
 
 def main() -> None:
@@ -61,58 +50,45 @@ def main() -> None:
     parser.add_argument("--data", required=True)
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--model")
-    parser.add_argument("--settings", nargs="+", default=["2,0.8", "4,0.8"])
+    parser.add_argument("--settings", nargs="+", default=["1,0.7", "2,0.7", "3,0.7"])
     options = parser.parse_args()
     quieten()
     corpus = load_corpus(options.data)
+    judge = stand_in_judge(corpus, options.output)
     embed, fluency = SentenceEncoder(ENCODER), LanguageModel(LANGUAGE_MODEL)
-    classify = linear_probe(embed, corpus)
     questions = Questions.draw(corpus["validation"], CONTEXTS)
     contexts = [recent_turns(row["context"]) for row in questions.rows]
     elicit = open_pipeline(options.model or starter_checkpoint())
 
     def candidates(guidance: float, temperature: float) -> list[list[dict[str, Any]]]:
-        """For each context and reaction, every candidate with its ranking terms and what the stand-ins say."""
+        """For each context and reaction, every candidate with its ranking terms and the stand-in's probability."""
         set_seed(0)
         settings: Any = {"num_candidates": CANDIDATES, "guidance_scale": guidance, "temperature": temperature}
-        request = make_request(elicit.model, elicit.tokenizer, questions.reactions, **settings)
+        request = make_request(elicit.model, elicit.tokenizer, questions.reactions, fit_weight=1, **settings)
         groups = [
             [vars(candidate) | {"context": row["context"], "response": candidate.reply} for candidate in group]
             for row in questions.rows
             for group in elicit._forward([elicit.preprocess(as_conversation(row["context"]))], request)
         ]
-        flat = list(itertools.chain(*groups))
-        texts = [item["reply"] for item in flat]
-        for item, judged, loss, vector in zip(flat, classify(flat), fluency(texts), embed(texts), strict=True):
-            item.update(
-                judged=judged[questions.reactions.index(item["reaction"])], loss=list(loss), vector=list(vector)
-            )
+        flat = list(chain(*groups))
+        for item, judged in zip(flat, judge(flat), strict=True):
+            item["judged"] = judged[questions.reactions.index(item["reaction"])]
         return groups
 
-    def measure(chosen: list[dict[str, Any]]) -> str:
-        replies = np.array([item["reply"] for item in chosen]).reshape(len(contexts), -1).tolist()
-        relevance = metrics.Relevance().compute(
-            predictions=replies, references=contexts, embed=lambda t: [vectors[x] for x in t]
-        )
-        loss, tokens = np.sum([item["loss"] for item in chosen], 0)
+    def measure(chosen: list[dict[str, Any]]) -> list[str]:
+        texts = [item["reply"] for item in chosen]
+        replies = np.reshape(texts, (len(contexts), -1)).tolist()
+        relevance = metrics.Relevance().compute(predictions=replies, references=contexts, embed=embed)["relevance"]
+        loss, tokens = fluency(texts).sum(0)
         pro = sum(item["judged"] for item in chosen) / len(contexts)
-        dist2 = metrics.Diversity().compute(predictions=replies)["dist2"]
-        guards = f"relevance {relevance['relevance']:.3f}  perplexity {np.exp(loss / tokens):.0f}  Dist-2 {dist2:.2f}"
-        return f"Pro {pro:.2f}  {guards}"
+        return [f"{pro:.2f}", f"{relevance:.2f}", f"{np.exp(loss / tokens):.0f}"]
 
-    human = [row["response"] for row in questions.rows]
-    vectors = dict(zip(contexts + human, embed(contexts + human), strict=True))
-    print(
-        "human",
-        measure([{"reply": text, "judged": 1, "loss": loss} for text, loss in zip(human, fluency(human), strict=True)]),
-    )
+    rows = []
     for setting in options.settings:
         groups = kept(options.output / f"{setting}.json", candidates, *map(float, setting.split(",")))
-        vectors.update({item["reply"]: item["vector"] for item in itertools.chain(*groups)})
-        for likelihood, fit in WEIGHTS:
-            merits = ([Candidate(*list(c.values())[:6]).merit(likelihood, fit) for c in g] for g in groups)
-            chosen = [group[np.argmax(merit)] for group, merit in zip(groups, merits, strict=True)]
-            print(f"{setting}  likelihood {likelihood:<3} fit {fit:<3} {measure(chosen)}", flush=True)
+        for ranking in RANKINGS:
+            rows.append([setting, *map(str, ranking), *measure([best(group, *ranking) for group in groups])])
+    print(markdown_table(HEADINGS, rows))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from ..training.cpu import prepare_cpu_for_training
 from .scorers import MAX_TOKENS, Scorer, each_distinct
 
 DEFAULT_ENCODER = "distilbert/distilbert-base-uncased"
+EPOCHS, LEARNING_RATE = 2, 5e-5
 CONTEXT_TURNS = 2
 MAX_REPORTED_ROWS = 2000
 REPORT = "judge.json"
@@ -84,9 +85,9 @@ def train_judges(
     corpus: DatasetDict,
     folder: Path,
     encoder: str = DEFAULT_ENCODER,
-    epochs: float = 2,
+    epochs: float = EPOCHS,
     split: str = "test",
-    learning_rate: float = 5e-5,
+    learning_rate: float = LEARNING_RATE,
 ) -> dict[str, Any]:
     """Trains the judges that `folder` lacks and the corpus has labels for. Returns their quality on `split`."""
     training_rows, reports = split_for_judges(corpus["train"])[1], {}
@@ -99,7 +100,7 @@ def train_judges(
             continue
         if not report.exists():
             rows = thin_dominant_labels(rows, column)
-            _train_judge(kind, rows, folder, encoder, epochs, learning_rate)
+            train_judge(kind, rows, folder, encoder, epochs, learning_rate)
             held_out = reported_rows(corpus[split], column)
             figures = quality(Judge(folder, kind)(held_out.to_list()), held_out[column][:]) if held_out else {}
             # Written last: it marks the judge as finished.
@@ -110,7 +111,14 @@ def train_judges(
     return reports
 
 
-def _train_judge(kind: str, rows: Dataset, folder: Path, encoder: str, epochs: float, learning_rate: float) -> None:
+def train_judge(
+    kind: str,
+    rows: Dataset,
+    folder: Path,
+    encoder: str = DEFAULT_ENCODER,
+    epochs: float = EPOCHS,
+    learning_rate: float = LEARNING_RATE,
+) -> None:
     column, device = JUDGES[kind][1], best_device()
     set_seed(0)
     tokenizer = AutoTokenizer.from_pretrained(encoder, split_special_tokens=True, truncation_side="left")
