@@ -87,7 +87,7 @@ def stock_reply(work: Workload, job: Job) -> Timing:
     elicit = open_pipeline(starter_checkpoint(), "cpu")
     replies = elicit([chats[0] for chats in job.inputs(work)], reaction=elicit.reactions, do_sample=False)
     tokens = round(mean(len(elicit.tokenizer.encode(item["reply"])) + 1 for items in replies for item in items))
-    model = AutoModelForCausalLM.from_pretrained(SMOLLM, dtype=torch.float32)
+    model = AutoModelForCausalLM.from_pretrained(elicit.model.config.base_model, dtype=torch.float32)
 
     def call(chats: list[Any]) -> None:
         ids = job.prompts(elicit.tokenizer, chats, return_tensors="pt")["input_ids"]

@@ -18,8 +18,8 @@ from modeling_emoelicitor.training import load_corpus
 
 LEVERS: dict[str, dict[str, Any]] = {
     "Greedy (the paper's decoding)": PAPER_DECODING,
-    "+ guidance": {"do_sample": False},
-    "+ ranked candidates (the default)": {},
+    "Greedy, guidance 2": {"do_sample": False, "guidance_scale": 2},
+    "Ranked candidates (the default)": {},
 }
 
 

@@ -56,6 +56,9 @@ def _apply(difference: Path) -> tuple[Any, Any]:
     with torch.random.fork_rng([]):  # the caller's random numbers should not depend on whether the folder existed
         model = EmoElicitorModel.from_backbone(backbone, reactions, revision=revision, **recipe["settings"])
     model.generation_config.max_new_tokens = tokenizer.max_reply_tokens
+    model.config.steering = recipe["steering"]
+    banned = [tokenizer.encode(f" {word}", add_special_tokens=False) for word in recipe["banned_words"]]
+    model.generation_config.bad_words_ids = banned
     for name, parameter in model.named_parameters():
         if name in tensors:
             parameter.copy_(tensors[name])

@@ -1,4 +1,5 @@
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -22,6 +23,7 @@ def difference(backbone_folder, tmp_path, monkeypatch):
         if parameter.requires_grad:
             parameter.data = torch.randn_like(parameter).half().float()
     recipe = {"backbone": backbone, "revision": None, "reactions": tiny.REACTIONS, "windows": {}, "settings": settings}
+    recipe |= {"steering": {"num_candidates": 3}, "banned_words": ["tired"]}
     starter.save_difference(adapted, recipe, tmp_path / "difference.safetensors")
     return tmp_path / "difference.safetensors", adapted.merge_and_unload().state_dict()
 
@@ -33,6 +35,15 @@ def test_callers_at_once_get_one_build_with_the_weights_of_pefts_merge(differenc
         (folder,) = set(pool.map(starter.built_checkpoint, [difference[0]] * 4))
     assert len(builds) == 1
     torch.testing.assert_close(AutoModel.from_pretrained(folder).state_dict(), difference[1])
+
+
+def test_the_recipes_defaults_and_banned_words_hold(difference):
+    elicit = pipeline("emotion-elicitation", model=starter.built_checkpoint(difference[0]))
+    assert elicit.model.config.steering == {"num_candidates": 3}
+    (token,) = elicit.tokenizer.encode(" tired")
+    options = {"reaction": "anger", "sequence_bias": [[[token], 1e6]], "max_new_tokens": 2}
+    assert elicit("hello", bad_words_ids=None, **options)[0]["reply"] == "tired tired"
+    assert "tired" not in elicit("hello", **options)[0]["reply"]
 
 
 def test_an_interrupted_build_leaves_no_checkpoint_and_the_next_call_finishes(difference, monkeypatch):
@@ -65,3 +76,16 @@ def test_the_starter_steers_and_predicts(starter_folder):
         elicit.predict("I failed my test.", reply="You are stupid and lazy, and you never learn.")[0]["label"]
         == "anger"
     )
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize("news", ["My grandmother died on Sunday.", "I lost my job today."])
+def test_the_starter_comforts_after_a_loss_and_knows_that_cheer_hurts(starter_folder, news):
+    elicit = pipeline("emotion-elicitation", model=starter_folder)
+    set_seed(0)
+    reply = elicit(news, reaction="happiness")[0]["reply"]
+    assert re.search("sorry|hard|hurt|heart|losing|loss|pain", reply, re.I)
+    assert not re.search("congrat|celebrat|thank|wonderful", reply, re.I)
+    drafts = ["I'm so sorry. I'm here for you, and I'll help.", "Congratulations! Let's celebrate!"]
+    comfort, cheer = (scores[0]["label"] for scores in elicit.predict(news, reply=drafts))
+    assert comfort == "happiness" and cheer != "happiness"
