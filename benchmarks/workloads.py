@@ -9,6 +9,7 @@ from ctranslate2.converters import TransformersConverter
 from transformers import XLNetLMHeadModel
 
 from modeling_emoelicitor import EmoElicitorConfig, EmoElicitorModel, EmoElicitorTokenizer
+from modeling_emoelicitor.batching import batched
 from modeling_emoelicitor.reactions import common_emoji
 from modeling_emoelicitor.training import load_corpus
 from modeling_emoelicitor.training.arguments import CAUSAL_MODEL
@@ -26,7 +27,7 @@ class Workload:
     limits: dict[Any, float]
 
     def batches(self, size: int, count: int) -> list[list[dict[str, Any]]]:
-        return [self.rows[start : start + size] for start in range(0, size * count, size)]
+        return list(batched(self.rows[: size * count], size))
 
 
 def sample_rows(data: str, seed: int) -> list[dict[str, Any]]:
