@@ -54,9 +54,13 @@ def all_texts(rows: Dataset) -> Iterator[str]:
             yield from (context[-1], response)
 
 
-def split_for_judges(rows: Dataset) -> tuple[Dataset, Dataset]:
-    """The generators' rows and the judges'. A conversation always falls on the same side."""
-    for_judges = np.array([zlib.crc32(str(name).encode()) % JUDGE_SHARE == 0 for name in rows["conversation_id"][:]])
+def split_for_judges(rows: Dataset, share: int = 0) -> tuple[Dataset, Dataset]:
+    """The generators' rows and the judges'. A conversation always falls on the same side.
+
+    Share 0 is the judges' own. The others are as large and do not overlap, which suits stand-ins for the judges.
+    """
+    shares = np.array([zlib.crc32(str(name).encode()) % JUDGE_SHARE for name in rows["conversation_id"][:]])
+    for_judges = shares == share
     return rows.select(np.flatnonzero(~for_judges)), rows.select(np.flatnonzero(for_judges))
 
 

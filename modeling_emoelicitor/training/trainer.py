@@ -53,7 +53,7 @@ class EmoElicitorTrainer(Trainer):
         loss, output = super().compute_loss(model, weighted, True, num_items_in_batch)
         if not loss.isfinite().all():
             raise self._diverged("The loss is")
-        if model.training:
+        if model.training and self.args.logging_strategy != "no":
             self._since_last_log.append(example_statistics(output))
         return (loss, output) if return_outputs else loss
 

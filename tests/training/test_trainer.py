@@ -130,6 +130,19 @@ def test_judges_and_generators_share_no_conversation():
     assert generators and judges and not generators & judges and len(generators | judges) == 12
 
 
+def test_the_judges_and_their_stand_ins_divide_the_conversations():
+    rows = tiny.corpus()["train"]
+    shares = [split_for_judges(rows, share)[1]["conversation_id"][:] for share in range(3)]
+    assert shares[0] == split_for_judges(rows)[1]["conversation_id"][:]
+    assert all(shares) and sorted(name for share in shares for name in share) == sorted(rows["conversation_id"])
+
+
+def test_nothing_piles_up_for_a_log_that_is_off(backbone_folder, tmp_path):
+    trainer = make_trainer(*tiny.new_model(backbone_folder("llama")), tmp_path, max_steps=2, logging_strategy="no")
+    trainer.train()
+    assert not trainer._since_last_log
+
+
 def test_calibration_recovers_a_known_distortion():
     torch.manual_seed(0)
     logits = 2 * torch.randn(20_000, 3, dtype=torch.float64)
