@@ -34,17 +34,12 @@ from modeling_emoelicitor.training.checkpoints import starting_checkpoint
 from modeling_emoelicitor.training.corpus import reaction_names, sample_rows, split_for_judges, thin_dominant_labels
 from modeling_emoelicitor.training.models import merged_copy
 
-# The training text has none of these, but the backbone reaches for them in an insult.
-BANNED_WORDS = ["asshole", "bastard", "bitch", "cunt", "fag", "fuck", "fucking", "retard", "shit", "slut", "whore"]
 RECIPE: dict[str, Any] = {
     "backbone": "HuggingFaceTB/SmolLM2-360M-Instruct",
     "revision": "a10cc1512eabd3dde888204e902eca88bddb4951",
     "reactions": ["neutral", "anger", "disgust", "fear", "happiness", "sadness", "surprise"],
     "windows": {"max_context_tokens": 96, "max_reply_tokens": 40},
     "settings": {**CAUSAL_MODEL, "latent_size": 32},
-    # From benchmarks/tune_steering.py: here guidance adds nothing to ranking, so its rows go to more candidates.
-    "steering": {"num_candidates": 32, "guidance_scale": 1, "temperature": 0.7},
-    "banned_words": BANNED_WORDS,
 }
 LORA_RANK = 8  # with a higher rank or larger latents, the difference would pass 20 MB
 WRITTEN = Path(__file__).with_name("starter_replies.jsonl")

@@ -31,8 +31,8 @@ class ElicitingConfig(PreTrainedConfig):
         output_vocab_size: Ids from here on are input-only (the emoji, on XLNet).
         control_token_ids: Ids that are never generated.
         tokenizer_fingerprint: Identifies the tokenizer that the model was made for.
-        steering: This checkpoint's own defaults for the pipeline's `num_candidates`, `guidance_scale`, `temperature`
-            and `top_k`.
+        steering: This checkpoint's own defaults for the pipeline's `num_candidates`, `guidance_scale`, `temperature`,
+            `top_k` and `undertones`.
         format_version: The version of the checkpoint format.
     """
 

@@ -104,6 +104,8 @@ class EmoElicitorModel(ElicitingModel):
             self.reaction_head.relabel(known, reactions)
         if not set(reactions) <= set(known):
             self.config.steering = None  # it was chosen for labels that the model knew well
+        elif len(reactions) < len(known) and self.config.steering:
+            self.config.steering.pop("undertones", None)  # they may name a label that is gone
         self._adopt(tokenizer)
 
     def train(self, mode: bool = True) -> Self:

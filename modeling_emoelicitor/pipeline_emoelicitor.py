@@ -66,6 +66,7 @@ class EmoElicitorPipeline(Pipeline):
             guidance_scale: 1 is the model's own distribution; more favours what the label makes likelier.
             likelihood_weight: How much a candidate's likelihood counts, beside its chance of the reaction.
             fit_weight: How much its fit to the context counts.
+            undertones: For a wanted reaction, how much the chances of others count: `{"surprise": {"fear": 0.25}}`.
             batch_size: How many conversations to decode together.
             options: Arguments of `generate`, and `latent_seed`.
         """
@@ -139,13 +140,10 @@ class EmoElicitorPipeline(Pipeline):
         return groups
 
     def postprocess(self, groups: Any, request: Request) -> Any:  # type: ignore[override]
-        weights = request.likelihood_weight, request.fit_weight
-        best = [
-            sorted(group, key=lambda candidate: -candidate.merit(*weights))[: request.num_replies] for group in groups
-        ]
+        best = [sorted(group, key=lambda c: -c.merit(request.weights))[: request.num_replies] for group in groups]
         return [
             [
-                {"reply": c.reply, "reaction": c.reaction, "probability": c.probability}
+                {"reply": c.reply, "reaction": c.reaction, "probability": c.probabilities.get(c.reaction)}
                 for c in chain.from_iterable(part)
             ]
             for part in batched(best, len(request.reactions))

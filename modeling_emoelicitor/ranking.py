@@ -1,8 +1,9 @@
 """How good a candidate reply is, by the model's own label-free reading of it."""
 
 import math
+import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor
 from .batching import batched
 from .branches import Sections
 from .layout import Tokens
-from .request import Request
+from .request import RankingWeights, Request
 from .tokenization_emoelicitor import as_conversation
 
 BATCH_SIZE = 64
@@ -23,14 +24,16 @@ class Candidate:
     context: Tokens
     reaction: str
     reply: str
-    probability: float | None = None
+    probabilities: dict[str, float] = field(default_factory=dict)  # of every reaction; none without a head
     likelihood: float = 0.0  # log p(reply | context), for each token
     fit: float = 0.0  # how far that exceeds the same after a blank context; near zero for a stock phrase
 
-    def merit(self, likelihood_weight: float, fit_weight: float) -> float:
-        if not self.reply or self.probability == 0:
+    def merit(self, weights: RankingWeights) -> float:
+        if not self.reply:
             return -math.inf
-        return math.log(self.probability or 1) + likelihood_weight * self.likelihood + fit_weight * self.fit
+        counted = [(self.reaction, 1.0), *weights.undertones.get(self.reaction, {}).items()]
+        steering = sum(w * math.log(self.probabilities.get(name, 1) or sys.float_info.min) for name, w in counted)
+        return steering + weights.likelihood * self.likelihood + weights.fit * self.fit
 
 
 @dataclass
@@ -64,14 +67,14 @@ def read_replies(
 def score_candidates(model: Any, tokenizer: Any, candidates: Sequence[Candidate], request: Request) -> None:
     """Fills in what the ranking needs, and no more."""
     contexts, replies = [c.context for c in candidates], [c.reply for c in candidates]
-    ranking = request.num_candidates > 1 and bool(request.likelihood_weight or request.fit_weight)
+    ranking = request.num_candidates > 1 and bool(request.weights.likelihood or request.weights.fit)
     reading = read_replies(model, tokenizer, contexts, replies, with_likelihood=ranking)
     out_of_context = reading
-    if ranking and request.fit_weight:
+    if ranking and request.weights.fit:
         blanks = [tokenizer.encode_context(as_conversation([BLANK_CONTEXT]))] * len(replies)
         out_of_context = read_replies(model, tokenizer, blanks, replies, with_likelihood=True)
     for index, candidate in enumerate(candidates):
-        candidate.probability = reading.probabilities[index, tokenizer.reactions.index(candidate.reaction)].item()
+        candidate.probabilities = dict(zip(tokenizer.reactions, reading.probabilities[index].tolist(), strict=True))
         if ranking:
             candidate.likelihood = reading.likelihood[index].item()
             candidate.fit = candidate.likelihood - out_of_context.likelihood[index].item()

@@ -1,12 +1,21 @@
 """The options of one call of the pipeline: their defaults, and what a checkpoint can honour."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 PAPER_DECODING: dict[str, Any] = {"num_candidates": 1, "guidance_scale": 1, "do_sample": False}
 
 # A label steers weakly after training on real conversations, hence the strong guidance.
-STEERING: dict[str, Any] = {"num_candidates": 16, "guidance_scale": 4.0, "temperature": 0.8, "top_k": 50}
+STEERING: dict[str, Any] = {
+    "num_candidates": 16,
+    "guidance_scale": 4.0,
+    "temperature": 0.8,
+    "top_k": 50,
+    "undertones": {},
+}
 LIKELIHOOD_WEIGHT = 0.0
 FIT_WEIGHT = 0.0
 
@@ -16,13 +25,21 @@ MAX_NEW_TOKENS = 512
 
 
 @dataclass
+class RankingWeights:
+    """What counts in a candidate's merit, beside the log-probability of the wanted reaction."""
+
+    likelihood: float = LIKELIHOOD_WEIGHT
+    fit: float = FIT_WEIGHT
+    undertones: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # wanted reaction, other one, weight
+
+
+@dataclass
 class Request:
     reactions: list[str]
     num_replies: int
     num_candidates: int
     guidance_scale: float
-    likelihood_weight: float
-    fit_weight: float
+    weights: RankingWeights
     standard_loop: bool
     generation: dict[str, Any] = field(default_factory=dict)
 
@@ -34,6 +51,19 @@ def default_steering(config: Any) -> dict[str, Any]:
     return STEERING | own
 
 
+def _resolved_undertones(undertones: Any, tokenizer: Any) -> dict[str, dict[str, float]]:
+    def is_weights(value: Any) -> bool:
+        return isinstance(value, Mapping) and all(isinstance(w, Real) and math.isfinite(w) for w in value.values())
+
+    if not isinstance(undertones, Mapping) or not all(map(is_weights, undertones.values())):
+        raise ValueError(f"undertones is {undertones!r}, but must be like {{wanted reaction: {{other one: 0.25}}}}.")
+    label = tokenizer.resolve_reaction
+    try:
+        return {label(wanted): {label(n): w for n, w in others.items()} for wanted, others in undertones.items()}
+    except ValueError as error:
+        raise ValueError(f"undertones: {error}") from None
+
+
 def make_request(
     model: Any,
     tokenizer: Any,
@@ -43,6 +73,7 @@ def make_request(
     guidance_scale: float | None = None,
     likelihood_weight: float = LIKELIHOOD_WEIGHT,
     fit_weight: float = FIT_WEIGHT,
+    undertones: Any = None,
     **generation: Any,
 ) -> Request:
     """By default a checkpoint is steered as far as it was trained to be, and as far as the other options allow."""
@@ -87,5 +118,6 @@ def make_request(
             "top_k": defaults["top_k"],
             **generation,
         }
-    weights = (likelihood_weight, fit_weight)
-    return Request(reactions, num_replies, num_candidates, guidance_scale, *weights, standard_loop, generation)
+    undertones = _resolved_undertones(defaults["undertones"] if undertones is None else undertones, tokenizer)
+    weights = RankingWeights(likelihood_weight, fit_weight, undertones)
+    return Request(reactions, num_replies, num_candidates, guidance_scale, weights, standard_loop, generation)

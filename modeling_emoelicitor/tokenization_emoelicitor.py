@@ -106,6 +106,11 @@ class EmoElicitorTokenizer(TokenizersBackend):
         return self.init_kwargs["reactions"]
 
     @property
+    def label_words(self) -> dict[str, str]:
+        """The reactions that a prompt names in other words than their labels."""
+        return self.init_kwargs.get("label_words", {})
+
+    @property
     def output_vocab_size(self) -> int:
         """Ids from here on are input-only."""
         return self.init_kwargs["output_vocab_size"]
@@ -130,15 +135,32 @@ class EmoElicitorTokenizer(TokenizersBackend):
     def set_reactions(self, reactions: Sequence[str]) -> None:
         """Replaces the labels. One that the vocabulary cannot spell becomes an input-only token."""
         check_reactions(reactions)
-        unspellable = [reaction for reaction in reactions if self.unk_token_id in self._label_ids(reaction)]
+        unspellable = [reaction for reaction in reactions if self.unk_token_id in self._word_ids(reaction)]
         self.add_tokens([AddedToken(reaction, normalized=False) for reaction in unspellable])
+        # A new label could be the very word that stands for an old one.
+        all_known = set(reactions) <= set(self.init_kwargs.get("reactions", []))
+        words = {name: text for name, text in self.label_words.items() if all_known and name in reactions}
+        self._check_distinct(reactions, words)
+        self.init_kwargs.update(reactions=list(reactions), short_names=short_names(reactions), label_words=words)
+
+    def set_label_words(self, words: Mapping[str, str]) -> None:
+        """Replaces `label_words`, for generation and training alike. With `{}`, every reaction goes by its label."""
+        for name, text in words.items():
+            if not isinstance(text, str) or not text.strip() or self.unk_token_id in self._word_ids(text):
+                raise ValueError(
+                    f"The words for {name!r} are {text!r}, but must be text that the vocabulary can spell."
+                )
+        resolved = {self.resolve_reaction(name): text.strip() for name, text in words.items()}
+        self._check_distinct(self.reactions, resolved)
+        self.init_kwargs["label_words"] = resolved
+
+    def _check_distinct(self, reactions: Sequence[str], words: Mapping[str, str]) -> None:
         seen: dict[tuple[int, ...], str] = {}
         for reaction in reactions:
-            ids = tuple(self._label_ids(reaction))
+            ids = tuple(self._word_ids(words.get(reaction, reaction)))
             if ids in seen:
                 raise ValueError(f"The reactions {seen[ids]!r} and {reaction!r} are the same to this tokenizer.")
             seen[ids] = reaction
-        self.init_kwargs.update(reactions=list(reactions), short_names=short_names(reactions))
 
     def resolve_reaction(self, name: object) -> str:
         return resolve_reaction(name, self.reactions, self.init_kwargs["short_names"])
@@ -229,7 +251,10 @@ class EmoElicitorTokenizer(TokenizersBackend):
         return self._text_ids(text.strip()[: self.max_reply_tokens * MAX_TOKEN_CHARACTERS])[: self.max_reply_tokens]
 
     def _label_ids(self, reaction: str) -> list[int]:
-        return self._text_ids(reaction if self._markers.text_prefix else f" {reaction}")
+        return self._word_ids(self.label_words.get(reaction, reaction))
+
+    def _word_ids(self, words: str) -> list[int]:
+        return self._text_ids(words if self._markers.text_prefix else f" {words}")
 
     def _text_ids(self, text: str) -> list[int]:
         # Lone surrogates, which JSON allows, cannot be encoded.

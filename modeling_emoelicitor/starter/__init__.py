@@ -15,6 +15,7 @@ from safetensors.torch import save_file
 from ..loading import writing
 from ..modeling_emoelicitor import EmoElicitorModel
 from ..tokenization_emoelicitor import EmoElicitorTokenizer
+from .defaults import STARTER_DEFAULTS, Defaults
 
 DIFFERENCE = Path(__file__).with_name("difference.safetensors")
 
@@ -29,9 +30,9 @@ def path_of(name: str) -> str:
     return starter_checkpoint() if name == "starter" and not Path(name, "config.json").exists() else name
 
 
-def built_checkpoint(difference: Path) -> Path:
+def built_checkpoint(difference: Path, defaults: Defaults = STARTER_DEFAULTS) -> Path:
     home = cached_assets_path("emoelicitor", subfolder="starter")
-    folder = home / hashlib.sha256(difference.read_bytes()).hexdigest()[:16]
+    folder = home / hashlib.sha256(difference.read_bytes() + repr(defaults).encode()).hexdigest()[:16]
     # The folder appears by one rename, so it is whole or absent; the lock keeps two callers from both building it.
     if not folder.exists():
         with FileLock(home / "lock"):
@@ -39,6 +40,7 @@ def built_checkpoint(difference: Path) -> Path:
                 unfinished = home / "unfinished"
                 shutil.rmtree(unfinished, ignore_errors=True)
                 parts = _apply(difference)
+                defaults.give_to(*parts)
                 with writing(home):
                     for part in parts:
                         part.save_pretrained(unfinished)
@@ -56,9 +58,6 @@ def _apply(difference: Path) -> tuple[Any, Any]:
     with torch.random.fork_rng([]):  # the caller's random numbers should not depend on whether the folder existed
         model = EmoElicitorModel.from_backbone(backbone, reactions, revision=revision, **recipe["settings"])
     model.generation_config.max_new_tokens = tokenizer.max_reply_tokens
-    model.config.steering = recipe["steering"]
-    banned = [tokenizer.encode(f" {word}", add_special_tokens=False) for word in recipe["banned_words"]]
-    model.generation_config.bad_words_ids = banned
     for name, parameter in model.named_parameters():
         if name in tensors:
             parameter.copy_(tensors[name])

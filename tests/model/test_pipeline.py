@@ -102,6 +102,9 @@ def test_a_saved_pipeline_loads_without_trusting_code(elicit, tmp_path):
         ("hello", {"max_new_tokens": 1_000_000}, "at most 512"),
         ("hello", {"num_replies": 2, "do_sample": False}, "do_sample"),
         ("hello", {"guidance_scale": float("nan")}, "guidance_scale"),
+        ("hello", {"undertones": {"anger": {"glee": 1}}}, "undertones: Unknown reaction 'glee'"),
+        ("hello", {"undertones": {"anger": 1}}, "undertones is .* but must be like"),
+        ("hello", {"undertones": {"anger": {"happiness": float("nan")}}}, "undertones is"),
         ("hello", {"temprature": 2}, "temprature"),
     ],
 )
@@ -131,6 +134,17 @@ def test_a_checkpoints_own_defaults_come_between_the_callers_and_the_packages(ba
     model.config.steering = {"candidates": 5}
     with pytest.raises(ValueError, match="has candidates, but takes only"):
         settings()
+
+
+def test_a_checkpoints_undertones_hold_until_the_caller_or_a_change_of_labels_ends_them(backbone_folder):
+    model, tokenizer = tiny.new_model(backbone_folder("llama"), **tiny.STEERABLE)
+    model.config.steering = {"num_candidates": 5, "undertones": {"anger": {"happiness": -1}}}
+    model.set_reactions(tokenizer, tokenizer.reactions)
+    assert make_request(model, tokenizer, "anger").weights.undertones == {"anger": {"happiness": -1}}
+    assert make_request(model, tokenizer, "anger", undertones={}).weights.undertones == {}
+    model.set_reactions(tokenizer, ["anger", "😂"])
+    request = make_request(model, tokenizer, "anger")
+    assert (request.num_candidates, request.weights.undertones) == (5, {})
 
 
 def test_steering_is_refused_where_it_was_not_trained(backbone_folder):

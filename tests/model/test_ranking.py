@@ -18,17 +18,18 @@ def label_free_likelihood(model, tokenizer, context, reply):
 
 
 @pytest.mark.parametrize("latents", ["sequential", "single"])
-@pytest.mark.parametrize("weights", [(0, 0), (5, 0), (0, 5), (0.5, 1)])
-def test_candidates_are_ranked_by_reaction_likelihood_and_fit(backbone, latents, weights):
+@pytest.mark.parametrize("weights", [(0, 0, 0), (5, 0, 0), (0, 5, 0), (0, 0, 9), (0, 0, -9), (0.5, 1, 0.5)])
+def test_candidates_are_ranked_by_reaction_likelihood_fit_and_undertone(backbone, latents, weights):
     model, tokenizer = tiny.random_model(backbone, latents=latents, **tiny.STEERABLE)
     elicit = EmoElicitorPipeline(model, tokenizer)
     elicit._write = lambda *_: [*TEXTS, "who", ""]
 
     def merit(text):
-        chance = next(item["score"] for item in elicit.predict(CONTEXT, text) if item["label"] == "anger")
+        chance = {item["label"]: math.log(item["score"]) for item in elicit.predict(CONTEXT, text)}
         likelihood, blank = (label_free_likelihood(model, tokenizer, c, text) for c in (CONTEXT, BLANK_CONTEXT))
-        return math.log(chance) + weights[0] * likelihood + weights[1] * (likelihood - blank)
+        return chance["anger"] + weights[0] * likelihood + weights[1] * (likelihood - blank) + weights[2] * chance["😂"]
 
     options = {"num_replies": 4, "num_candidates": 6, "likelihood_weight": weights[0], "fit_weight": weights[1]}
+    options["undertones"] = {"Anger": {":joy:": weights[2]}, "happiness": {"anger": -100}}
     replies = [item["reply"] for item in elicit(CONTEXT, reaction="anger", **options)]
     assert replies == sorted(TEXTS, key=merit, reverse=True)

@@ -129,3 +129,42 @@ def test_labels_stay_distinct_on_a_vocabulary_that_cannot_spell_them():
     assert len({tuple(prompt(tokenizer, "who", reaction=name)["input_ids"]) for name in tokenizer.reactions}) == 3
     with pytest.raises(ValueError, match="'cafe' and 'café' are the same"):
         tokenizer.set_reactions(["cafe", "café"])
+
+
+def test_label_words_are_saved_and_read_as_that_label_would_be(backbone, tmp_path):
+    worded = EmoElicitorTokenizer.from_backbone(backbone, ["anger", "happiness"])
+    fingerprint = worded.fingerprint()
+    worded.set_label_words({"Anger": "your fault"})
+    worded.save_pretrained(tmp_path)
+    worded = AutoTokenizer.from_pretrained(tmp_path)
+    plain = EmoElicitorTokenizer.from_backbone(backbone, ["your fault", "happiness"])
+    context = plain.encode_context(as_conversation(["who"]))
+    for ours, theirs in zip(worded.reactions, plain.reactions, strict=True):
+        assert prompt(worded, "who", reaction=ours) == prompt(plain, "who", reaction=theirs)
+        assert worded.encode_example(context, "so", ours, "oh") == plain.encode_example(context, "so", theirs, "oh")
+    assert (worded.reactions, worded.fingerprint()) == (["anger", "happiness"], fingerprint)
+
+
+def test_label_words_last_until_new_labels_come(backbone):
+    tokenizer = EmoElicitorTokenizer.from_backbone(backbone, ["anger", "happiness"])
+    tokenizer.set_label_words({"anger": "fault", "happiness": "well"})
+    tokenizer.set_reactions(["anger"])
+    assert tokenizer.label_words == {"anger": "fault"}
+    tokenizer.set_reactions(["anger", "fault"])
+    assert tokenizer.label_words == {}
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ({"glee": "well"}, "Unknown reaction 'glee'"),
+        ({"anger": " "}, "must be text"),
+        ({"anger": "怒"}, "can spell"),
+        ({"anger": "happiness"}, "are the same"),
+    ],
+)
+def test_bad_label_words_change_nothing(backbone_folder, words, cause):
+    tokenizer = EmoElicitorTokenizer.from_backbone(backbone_folder("xlnet"), ["anger", "happiness"])
+    with pytest.raises(ValueError, match=cause):
+        tokenizer.set_label_words(words)
+    assert tokenizer.label_words == {}

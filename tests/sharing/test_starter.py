@@ -12,6 +12,9 @@ from transformers import AutoModel, pipeline, set_seed
 from modeling_emoelicitor import EmoElicitorTokenizer, starter
 from modeling_emoelicitor.training import add_lora
 
+DEFAULTS = starter.Defaults({"num_candidates": 3}, {"anger": "your fault"}, ["tired"])
+build = partial(starter.built_checkpoint, defaults=DEFAULTS)
+
 
 @pytest.fixture
 def difference(backbone_folder, tmp_path, monkeypatch):
@@ -23,7 +26,6 @@ def difference(backbone_folder, tmp_path, monkeypatch):
         if parameter.requires_grad:
             parameter.data = torch.randn_like(parameter).half().float()
     recipe = {"backbone": backbone, "revision": None, "reactions": tiny.REACTIONS, "windows": {}, "settings": settings}
-    recipe |= {"steering": {"num_candidates": 3}, "banned_words": ["tired"]}
     starter.save_difference(adapted, recipe, tmp_path / "difference.safetensors")
     return tmp_path / "difference.safetensors", adapted.merge_and_unload().state_dict()
 
@@ -32,18 +34,27 @@ def test_callers_at_once_get_one_build_with_the_weights_of_pefts_merge(differenc
     builds, apply = [], starter._apply
     monkeypatch.setattr(starter, "_apply", lambda path: builds.append(path) or apply(path))
     with ThreadPoolExecutor(4) as pool:
-        (folder,) = set(pool.map(starter.built_checkpoint, [difference[0]] * 4))
+        (folder,) = set(pool.map(build, [difference[0]] * 4))
     assert len(builds) == 1
     torch.testing.assert_close(AutoModel.from_pretrained(folder).state_dict(), difference[1])
 
 
-def test_the_recipes_defaults_and_banned_words_hold(difference):
-    elicit = pipeline("emotion-elicitation", model=starter.built_checkpoint(difference[0]))
-    assert elicit.model.config.steering == {"num_candidates": 3}
-    (token,) = elicit.tokenizer.encode(" tired")
-    options = {"reaction": "anger", "sequence_bias": [[[token], 1e6]], "max_new_tokens": 2}
-    assert elicit("hello", bad_words_ids=None, **options)[0]["reply"] == "tired tired"
-    assert "tired" not in elicit("hello", **options)[0]["reply"]
+def test_other_defaults_give_another_folder_that_has_them(difference):
+    before = build(difference[0])
+    after = build(difference[0], defaults=starter.Defaults({"num_candidates": 5}, {}, ["tired"]))
+    found = [pipeline("emotion-elicitation", model=folder) for folder in (before, after)]
+    assert [elicit.model.config.steering for elicit in found] == [{"num_candidates": 3}, {"num_candidates": 5}]
+    assert [elicit.tokenizer.label_words for elicit in found] == [{"anger": "your fault"}, {}]
+
+
+@pytest.mark.parametrize("form", [" tired", "tired", " Tired", "Tired", " TIRED"])
+def test_a_banned_word_is_not_written_however_likely(difference, form):
+    elicit = pipeline("emotion-elicitation", model=build(difference[0]))
+    ids = elicit.tokenizer.encode(form)
+    bias = [[ids[:end], 1e6 * end] for end in range(1, len(ids) + 1)]
+    options = {"reaction": "anger", "sequence_bias": bias, "max_new_tokens": len(ids)}
+    assert elicit("hello", bad_words_ids=None, **options)[0]["reply"] == form.strip()
+    assert elicit("hello", **options)[0]["reply"] != form.strip()
 
 
 def test_an_interrupted_build_leaves_no_checkpoint_and_the_next_call_finishes(difference, monkeypatch):
@@ -52,9 +63,9 @@ def test_an_interrupted_build_leaves_no_checkpoint_and_the_next_call_finishes(di
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(EmoElicitorTokenizer, "save_pretrained", interrupt)
-        starter.built_checkpoint(difference[0])
+        build(difference[0])
     assert [path.parent.name for path in difference[0].parent.rglob("config.json")] == ["unfinished"]
-    assert pipeline("emotion-elicitation", model=starter.built_checkpoint(difference[0])).reactions == tiny.REACTIONS
+    assert pipeline("emotion-elicitation", model=build(difference[0])).reactions == tiny.REACTIONS
 
 
 def test_the_shipped_difference_is_at_most_20_mb():

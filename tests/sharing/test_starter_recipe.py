@@ -11,7 +11,7 @@ def test_the_written_replies_have_every_reaction_and_no_banned_word():
     rows = train_starter.written_rows()
     assert {row["reaction"] for row in rows} == set(train_starter.RECIPE["reactions"])
     words = {word for row in rows for word in re.findall(r"\w+", row["response"].lower())}
-    assert words.isdisjoint(train_starter.BANNED_WORDS)
+    assert words.isdisjoint(starter.STARTER_DEFAULTS.banned_words)
 
 
 def test_cheer_after_bad_news_is_labelled_as_angering():
