@@ -1,12 +1,14 @@
 """What the pipeline and the Trainer expect of a model: EmoElicitor, or one of the paper's baselines."""
 
 import tempfile
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers import GenerationMixin, PreTrainedModel
 
+from .card import model_card
 from .hub import push_checkpoint
 from .tokenization_emoelicitor import EmoElicitorTokenizer
 
@@ -36,6 +38,8 @@ class ElicitingModel(PreTrainedModel, GenerationMixin):
         with tempfile.TemporaryDirectory() as folder:
             self.save_pretrained(folder)
             tokenizer.save_pretrained(folder)
+            # Without the package, `push_checkpoint` could not read the config to write the card itself.
+            Path(folder, "README.md").write_text(model_card(self.config), encoding="utf-8")
             return push_checkpoint(folder, repo_id, private=private, token=token, **options)
 
     def _adopt(self, tokenizer: EmoElicitorTokenizer) -> None:

@@ -79,3 +79,14 @@ def test_a_pushed_corpus_trains_in_the_plain_loop_which_pushes(hub, backbone_fol
     assert second < first
     assert hub.private == {("datasets", "user/chats"): True, ("models", "user/loop"): True}
     assert {"model.safetensors", "README.md"} <= {*hub.files["models", "user/loop"]}
+
+
+def test_a_model_in_memory_is_pushed_without_the_package(hub, checkpoint, tmp_path):
+    script = f"""import sys
+sys.modules["modeling_emoelicitor"] = None
+from huggingface_hub import ModelCard
+from transformers import AutoModel, AutoTokenizer
+parts = [auto.from_pretrained({str(checkpoint)!r}, trust_remote_code=True) for auto in (AutoModel, AutoTokenizer)]
+parts[0].push_to_hub("user/bot", parts[1])
+print(ModelCard.load("user/bot").text)"""
+    assert 'model="user/bot"' in run("python", "-c", script, env=hub.environment(tmp_path / "home")).stdout
