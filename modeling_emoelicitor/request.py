@@ -28,9 +28,9 @@ MAX_NEW_TOKENS = 512
 class RankingWeights:
     """What counts in a candidate's merit, beside the log-probability of the wanted reaction."""
 
-    likelihood: float = LIKELIHOOD_WEIGHT
-    fit: float = FIT_WEIGHT
-    undertones: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # wanted reaction, other one, weight
+    likelihood: float
+    fit: float
+    undertones: Mapping[str, Mapping[str, float]]  # wanted reaction, other one, weight
 
 
 @dataclass
