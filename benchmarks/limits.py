@@ -10,9 +10,9 @@ from typing import Any
 
 import psutil
 import torch
-from emoelicitor_cli.loading import quieten
 from harness import isolated, seconds
 
+from emoelicitor_cli.loading import quieten
 from modeling_emoelicitor.loading import open_pipeline
 from modeling_emoelicitor.request import PAPER_DECODING
 from modeling_emoelicitor.training import EmoElicitorCollator, load_corpus

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from emoelicitor_cli.loading import quieten
 
+from emoelicitor_cli.loading import quieten
 from modeling_emoelicitor import as_conversation, starter_checkpoint
 from modeling_emoelicitor.evaluation import judges, report, scoring, systems
 from modeling_emoelicitor.loading import open_pipeline

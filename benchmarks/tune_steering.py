@@ -14,9 +14,9 @@ from typing import Any
 from urllib.parse import quote
 
 import numpy as np
-from emoelicitor_cli.loading import quieten
 from transformers import set_seed
 
+from emoelicitor_cli.loading import quieten
 from modeling_emoelicitor import as_conversation, starter_checkpoint
 from modeling_emoelicitor.evaluation import metrics
 from modeling_emoelicitor.evaluation.judges import Judge, recent_turns, train_judge

@@ -7,9 +7,9 @@ docs/training.md explains the options.
 
 from collections.abc import Sequence
 
-from emoelicitor_cli.errors import run_reporting_errors
 from transformers import set_seed
 
+from emoelicitor_cli.errors import run_reporting_errors
 from modeling_emoelicitor.training import EmoElicitorTrainer, load_corpus
 from modeling_emoelicitor.training.arguments import parse_arguments
 from modeling_emoelicitor.training.checkpoints import starting_checkpoint

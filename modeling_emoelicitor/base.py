@@ -1,19 +1,16 @@
 """What the pipeline and the Trainer expect of a model: EmoElicitor, or one of the paper's baselines."""
 
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers import GenerationMixin, PreTrainedModel
 
-from .card import model_card
-from .hub import push_checkpoint
+from .hub import SharedModel
 from .tokenization_emoelicitor import EmoElicitorTokenizer
 
 
-class ElicitingModel(PreTrainedModel, GenerationMixin):
+class ElicitingModel(SharedModel, PreTrainedModel, GenerationMixin):
     """A model that is bound to one tokenizer and its reactions."""
 
     config: Any
@@ -22,25 +19,6 @@ class ElicitingModel(PreTrainedModel, GenerationMixin):
     def for_inference(self, dtype: torch.dtype | None = None) -> Any:
         """The fastest form of the model that computes in `dtype`, where there is one."""
         return self
-
-    def push_to_hub(  # type: ignore[override]
-        self, repo_id: str, tokenizer: Any = None, *, private: bool = True, token: str | None = None, **options: Any
-    ) -> Any:
-        """Uploads a whole checkpoint: weights, tokenizer, code and a card. A new repository is private by default.
-
-        Without `tokenizer`, the one beside the checkpoint that this model was loaded from is sent.
-        """
-        if tokenizer is None:
-            if not self.name_or_path:
-                raise ValueError("This model was not loaded from a checkpoint, so pass its tokenizer too.")
-            tokenizer = EmoElicitorTokenizer.from_pretrained(self.name_or_path, token=token)
-        self.check_tokenizer(tokenizer)
-        with tempfile.TemporaryDirectory() as folder:
-            self.save_pretrained(folder)
-            tokenizer.save_pretrained(folder)
-            # Without the package, `push_checkpoint` could not read the config to write the card itself.
-            Path(folder, "README.md").write_text(model_card(self.config), encoding="utf-8")
-            return push_checkpoint(folder, repo_id, private=private, token=token, **options)
 
     def _adopt(self, tokenizer: EmoElicitorTokenizer) -> None:
         self.config.id2label = dict(enumerate(tokenizer.reactions))

@@ -33,6 +33,7 @@ class ElicitingConfig(PreTrainedConfig):
         tokenizer_fingerprint: Identifies the tokenizer that the model was made for.
         steering: This checkpoint's own defaults for the pipeline's `num_candidates`, `guidance_scale`, `temperature`,
             `top_k` and `undertones`.
+        provenance: What the weights were made from: corpora, earlier checkpoints and their terms.
         format_version: The version of the checkpoint format.
     """
 
@@ -41,6 +42,7 @@ class ElicitingConfig(PreTrainedConfig):
     control_token_ids: list[int] | None = None
     tokenizer_fingerprint: str | None = None
     steering: dict[str, Any] | None = None
+    provenance: dict[str, Any] | None = None
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **kwargs: Any) -> None:

@@ -12,6 +12,7 @@ from transformers import Pipeline
 from .batching import batched
 from .decoding import decode
 from .hardware import fastest_dtype, keep_freed_memory
+from .hub import SharedPipeline
 from .layout import Tokens
 from .ranking import Candidate, read_replies, score_candidates
 from .request import Request, make_request
@@ -25,7 +26,7 @@ KEPT_BYTES = 2**28
 POSITIVE_REACTIONS = ("happiness", "happy", "joy", ":blush:", ":slightly_smiling_face:", ":smile:")
 
 
-class EmoElicitorPipeline(Pipeline):
+class EmoElicitorPipeline(SharedPipeline, Pipeline):
     """Writes the reply that gets a reaction, and predicts the reaction to a reply.
 
     A string is a one-turn conversation, a list of role/content messages is one conversation, and a list of either is

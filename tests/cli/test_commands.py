@@ -4,9 +4,10 @@ import shutil
 
 import pytest
 import tiny
+from processes import run
+
 from emoelicitor_cli import main
 from emoelicitor_cli.terminal import printable
-from processes import run
 
 
 def test_reply(checkpoint, capsys):

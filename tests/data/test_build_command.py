@@ -5,9 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from emoelicitor_cli import build, main
 
 from data_builder import Options
+from emoelicitor_cli import build, main
 
 
 def test_every_option_has_a_flag():

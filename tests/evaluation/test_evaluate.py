@@ -5,10 +5,10 @@ import math
 import pytest
 import tiny
 import torch
-from emoelicitor_cli import main
 from tokenizers import BertWordPieceTokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer, BertTokenizer, DistilBertConfig, DistilBertModel
 
+from emoelicitor_cli import main
 from modeling_emoelicitor.evaluation import judges, ratings, scorers
 from modeling_emoelicitor.evaluation.systems import Questions, prompted_replies
 from modeling_emoelicitor.training import load_corpus

@@ -8,7 +8,7 @@ from gradio_client import Client
 from gradio_client.exceptions import AppError
 from playwright.sync_api import expect, sync_playwright
 
-from modeling_emoelicitor.demo import launch
+from emoelicitor_cli.web.page import launch
 from modeling_emoelicitor.loading import open_pipeline
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"><b>bold</b>"

@@ -11,8 +11,8 @@ def test_the_wheel_holds_every_module_and_the_starter(tmp_path):
     run("pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source)
     (wheel,) = tmp_path.glob("*.whl")
     expected = {
-        path.relative_to(ROOT).as_posix().replace("modeling_emoelicitor/cli/", "emoelicitor_cli/")
-        for package in ("modeling_emoelicitor", "data_builder")
+        path.relative_to(ROOT).as_posix()
+        for package in ("modeling_emoelicitor", "emoelicitor_cli", "data_builder")
         for path in (ROOT / package).rglob("*")
         if path.suffix in (".py", ".safetensors")
     }

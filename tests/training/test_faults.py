@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 import torch
 import train
-from emoelicitor_cli.errors import run_reporting_errors
 from processes import ROOT, run
 from safetensors.torch import load_file
 
+from emoelicitor_cli.errors import run_reporting_errors
 from modeling_emoelicitor.training import EmoElicitorTrainer
 from modeling_emoelicitor.training.checkpoints import last_whole_checkpoint
 

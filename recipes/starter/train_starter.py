@@ -1,6 +1,6 @@
 """Train the starter checkpoint, and write its difference from the backbone. Run it again to resume.
 
-    python examples/train_starter.py --data DAILYDIALOG_CORPUS --output runs/starter
+    python recipes/starter/train_starter.py --data DAILYDIALOG_CORPUS --output runs/starter
 
 DailyDialog teaches only the reaction head. Without --data the head learns from the model-written replies alone, and
 the weights are free of DailyDialog's terms. The head is then uncalibrated.
@@ -43,7 +43,7 @@ RECIPE: dict[str, Any] = {
 }
 LORA_RANK = 8  # with a higher rank or larger latents, the difference would pass 20 MB
 WRITTEN = Path(__file__).with_name("starter_replies.jsonl")
-SAMPLE = Path(__file__).with_name("sample_conversations.jsonl")
+SAMPLE = Path(__file__).parents[2] / "examples/sample_conversations.jsonl"
 BATCH_SIZE = 28
 LATENT_ROWS = 560  # of the sample, and as many of the written replies
 HEAD_REAL_ROWS, HEAD_WRITTEN_ROWS, HEAD_CONTEXT_TOKENS = 5600, 3500, 64

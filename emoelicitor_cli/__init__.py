@@ -1,4 +1,4 @@
-"""The `emoelicitor` command, installed and imported as `emoelicitor_cli` (setup.py says why).
+"""The `emoelicitor` command.
 
 Each command module has `add_commands(commands)`, and imports the library only inside the function that it runs, so
 that `--help` and argument errors answer at once.

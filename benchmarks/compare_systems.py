@@ -1,7 +1,7 @@
 """Train and score every system of the paper on one corpus, beside three reference rows. Run it again to resume.
 
-    python examples/compare_systems.py dailydialog/ --output runs/comparison
-    python examples/compare_systems.py raw_trees.jsonl --output runs/paper --setting paper
+    python benchmarks/compare_systems.py dailydialog/ --output runs/comparison
+    python benchmarks/compare_systems.py raw_trees.jsonl --output runs/paper --setting paper
 
 The input is anything that `emoelicitor build` reads without options, or a corpus that it has built.
 """
@@ -17,7 +17,6 @@ from typing import Any
 import emoelicitor_cli
 from emoelicitor_cli.errors import run_reporting_errors
 from emoelicitor_cli.loading import quieten
-
 from modeling_emoelicitor.evaluation import judges, report, scoring, systems
 from modeling_emoelicitor.loading import open_pipeline
 from modeling_emoelicitor.request import PAPER_DECODING

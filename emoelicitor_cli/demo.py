@@ -19,6 +19,6 @@ def _demo(arguments: argparse.Namespace) -> None:
     if importlib.util.find_spec("gradio") is None:
         raise ValueError("The demo needs Gradio. In the project's folder, run: pip install '.[demo]'")
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
-    from modeling_emoelicitor.demo import launch
+    from .web.page import launch
 
     launch(load_pipeline(arguments, arguments.model), arguments.port)
