@@ -10,7 +10,7 @@ from datasets import ClassLabel, Dataset, DatasetDict, load_dataset
 from huggingface_hub import hf_hub_download, metadata_load
 from huggingface_hub.errors import RemoteEntryNotFoundError
 
-NEWEST_FORMAT_VERSION = 1
+NEWEST_FORMAT_VERSION = 2
 COLUMNS = ("context", "response", "reaction")
 # One training conversation in this many is kept for the judges, when systems are to be compared.
 JUDGE_SHARE = 3

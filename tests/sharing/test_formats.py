@@ -28,6 +28,6 @@ def test_a_checkpoint_of_format_1_gives_the_tokens_that_it_gave_then(name):
 def test_a_corpus_of_format_1_opens_and_a_newer_one_is_refused(tmp_path):
     assert len(load_corpus(CORPUS)["train"]) > 0
     card = shutil.copytree(CORPUS, tmp_path / "corpus") / "README.md"
-    card.write_text(card.read_text().replace("emoelicitor_format: 1", "emoelicitor_format: 2"))
-    with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
+    card.write_text(card.read_text().replace("emoelicitor_format: 1", "emoelicitor_format: 99"))
+    with pytest.raises(ValueError, match=r"format version 99.*Upgrade"):
         load_corpus(card.parent)
