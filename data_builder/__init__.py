@@ -4,10 +4,23 @@ The stages, each in its own module: sources -> readers -> rows (cleaning, emojis
 """
 
 from .builder import CorpusBuilder
+from .chats import Chat, Message, Reply, read_conversations, read_transcript
 from .corpus import build_corpus
 from .hub import push_corpus
 from .options import Options
 from .report import Report
 from .storage import FORMAT_VERSION
 
-__all__ = ["FORMAT_VERSION", "CorpusBuilder", "Options", "Report", "build_corpus", "push_corpus"]
+__all__ = [
+    "FORMAT_VERSION",
+    "Chat",
+    "CorpusBuilder",
+    "Message",
+    "Options",
+    "Reply",
+    "Report",
+    "build_corpus",
+    "push_corpus",
+    "read_conversations",
+    "read_transcript",
+]

@@ -93,7 +93,7 @@ def _batches(
         span = slice(start, start + len(texts))
         digits = conversations[span].tobytes().hex().encode()
         ids = pa.array(np.frombuffer(digits, "S16"), pa.string())
-        batch = pa.record_batch([ids, *texts.columns, *labels[span].columns], schema=schema)
+        batch = pa.record_batch([ids, *texts.columns[:3], *labels[span].columns, texts["system"]], schema=schema)
         for index, split in enumerate(SPLITS):
             if (chosen := fates[span] == index).any():
                 yield split, batch.filter(chosen)

@@ -29,6 +29,7 @@ class Row(NamedTuple):
     next_utterance: str
     reaction_marks: Marks
     response_marks: Marks
+    system: str | None
     hashes: bytes  # eight bytes each: the conversation, the last turn with the reply, the whole row
 
 
@@ -109,12 +110,13 @@ class RowCutter:
         else:
             marks = [(label,) if label else () for label in conversation.labels or [None] * len(texts)]
         self.marks_seen += marks
+        self.system = self.clean(conversation.system or "") or None
 
         tree = _Tree(conversation, texts, marks, self.clean)
         answered = tree.answered
         identity = b""
         has_three_turns = False
-        for end in range(max(2, len(texts) - 1) if conversation.only_last_reacts else 2, len(texts)):
+        for end in range(max(2, len(texts) - 1) if conversation.example_of is not None else 2, len(texts)):
             reply = answered[end]
             if reply < 0 or answered[reply] < 0 or end in tree.continued:
                 continue
@@ -156,7 +158,15 @@ class RowCutter:
         whole = digest(b"\0".join([*[turn.key for turn in context], reply_key, following.key]))
         texts = [turn.text for turn in context]
         self.rows.append(
-            Row(texts, response, following.text, reaction, self._usable(tree.marks_of(reply)), identity + pair + whole)
+            Row(
+                texts,
+                response,
+                following.text,
+                reaction,
+                self._usable(tree.marks_of(reply)),
+                self.system,
+                identity + pair + whole,
+            )
         )
         return None
 
@@ -177,7 +187,7 @@ def _alternating(count: int) -> Sequence[object]:
 
 def _without(conversation: Conversation, ignored: re.Pattern[str]) -> Conversation:
     """Take out the messages that match; replies to one of them now answer what it answered."""
-    texts, speakers, labels, parents, only_last_reacts = conversation
+    texts, speakers, labels, parents = conversation[:4]
     speakers = speakers or _alternating(len(texts))
     kept: list[int] = []
     new_parents: list[int] = []
@@ -194,5 +204,5 @@ def _without(conversation: Conversation, ignored: re.Pattern[str]) -> Conversati
         [speakers[index] for index in kept],
         [labels[index] for index in kept] if labels else None,
         new_parents,
-        only_last_reacts,
+        *conversation[4:],
     )

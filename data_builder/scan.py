@@ -29,7 +29,9 @@ _RECORDS_PER_JOB = 2_000
 _BYTES_WORTH_WORKERS = 1_000_000
 _PROBLEMS_SHOWN = 10
 
-_TEXTS = pa.schema({"context": pa.list_(pa.string()), "response": pa.string(), "next_utterance": pa.string()})
+_TEXTS = pa.schema(
+    {"context": pa.list_(pa.string()), "response": pa.string(), "next_utterance": pa.string(), "system": pa.string()}
+)
 _HASHES = ("conversation", "pair", "whole")
 _KEYS = np.dtype(
     [(name, "<u8") for name in _HASHES] + [(name, "<i4") for name in ("source", "reaction_marks", "response_marks")]
@@ -169,6 +171,7 @@ def _cut(job: _Job) -> _Result:
     keys["reaction_marks"] = [marks.setdefault(row.reaction_marks, len(marks)) for row in rows]
     keys["response_marks"] = [marks.setdefault(row.response_marks, len(marks)) for row in rows]
     columns = [[row.context for row in rows], [row.response for row in rows], [row.next_utterance for row in rows]]
+    columns.append([row.system for row in rows])
     frequency = Counter(chain.from_iterable(cutter.marks_seen))
     return _Result(job.source, pa.record_batch(columns, schema=_TEXTS), keys, list(marks), frequency, tally)
 

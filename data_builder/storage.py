@@ -57,6 +57,7 @@ def corpus_features(labels: list[str]) -> Features:
         next_utterance=Value("string"),
         reaction=ClassLabel(names=labels),
         response_emotion=Value("string"),
+        system=Value("string"),
     )
 
 

@@ -22,20 +22,7 @@ def add_commands(commands: Any) -> None:
     add("--push-to-hub", metavar="REPO", help="also upload the corpus to this private dataset repository")
     add("--public", action="store_true", help="with --push-to-hub: allow or create a public repository")
 
-    add = parser.add_argument_group("reading").add_argument
-    add("--format", help="json, jsonl, csv, tsv, text or dailydialog, where the file does not show it")
-    add("--encoding", help="of the files (default: utf-8)")
-    for role, holds in {
-        "messages": "a conversation's list of messages",
-        "id": "the conversation's id, where each row is a turn",
-        "speaker": "who wrote a turn",
-        "text": "a turn's text",
-        "label": "a turn's emotion",
-        "order": "a turn's number, where each row is a turn",
-    }.items():
-        add(f"--{role}-column", metavar="NAME", help=f"the column or JSON field for {holds}")
-    add("--ignore-turns", metavar="REGEX", help="leave out the messages that match as a whole")
-    add("--max-malformed", type=int, metavar="N", help="malformed records to skip in a file (default: a few)")
+    add_reading_options(parser)
 
     add = parser.add_argument_group("labels").add_argument
     add("--labels-from", choices=["column", "emoji"], help="default: a column if any turn has a label, else emoji")
@@ -61,6 +48,30 @@ def add_commands(commands: Any) -> None:
         add(f"--{split}-share", type=float, metavar="SHARE", help="of conversations (default: 0.032, more if few)")
     add("--resplit", action="store_true", help="ignore the splits in the files' names")
     add("--seed", type=int, metavar="N", help="picks the held-out conversations (default: 0)")
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading", argument_default=argparse.SUPPRESS).add_argument
+    add("--format", help="json, jsonl, csv, tsv, text or dailydialog, where the file does not show it")
+    add("--encoding", help="of the files (default: utf-8)")
+    for role, holds in {
+        "messages": "a conversation's list of messages",
+        "id": "the conversation's id, where each row is a turn",
+        "speaker": "who wrote a turn",
+        "text": "a turn's text",
+        "label": "a turn's emotion",
+        "order": "a turn's number, where each row is a turn",
+    }.items():
+        add(f"--{role}-column", metavar="NAME", help=f"the column or JSON field for {holds}")
+    add("--ignore-turns", metavar="REGEX", help="leave out the messages that match as a whole")
+    add("--max-malformed", type=int, metavar="N", help="malformed records to skip in a file (default: a few)")
+
+
+def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Those of `add_reading_options` that were given, as keyword arguments of `read_conversations`."""
+    parser = argparse.ArgumentParser(add_help=False)
+    add_reading_options(parser)
+    return {action.dest: getattr(arguments, action.dest) for action in parser._actions if action.dest in arguments}
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -60,6 +60,7 @@ def conversation_of(texts: Sequence[Any], speakers: Sequence[Any], labels: Seque
         [as_text(texts[index]) for index in spoken],
         [names[index] for index in spoken] if any(names) else None,
         [as_label(labels[index]) for index in spoken],
+        system=as_text(texts[0]) if names and names[0] in silent else None,
     )
 
 
@@ -133,4 +134,4 @@ def _processed(record: dict[str, Any]) -> Conversation:
         raise MalformedRecord("'golden_response' needs 'dialog' and 'last' beside it")
     context = record["dialog"] if isinstance(record["dialog"], list) else [record["dialog"]]
     texts = [as_text(text) for text in (*context, record["golden_response"], record["last"])]
-    return Conversation(texts, only_last_reacts=True)
+    return Conversation(texts, example_of="")
