@@ -3,10 +3,11 @@
 import sys
 from collections.abc import Callable
 
-from .terminal import printable
+from .terminal import printable, write_utf8
 
 
 def run_reporting_errors(run: Callable[[], object]) -> int:
+    write_utf8()
     try:
         run()
     except (ValueError, OSError, FloatingPointError) as error:

@@ -1,8 +1,11 @@
 """The settings of a training run, and their defaults for each kind of backbone."""
 
+import argparse
 import os
+import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -12,8 +15,10 @@ from ..configuration_emoelicitor import check_backbone
 from ..hardware import best_device, has_fast_bfloat16
 from ..loading import open_config
 from ..starter import path_of
+from .config_file import options_in
 
 PAPER_BACKBONE = "xlnet/xlnet-base-cased"
+USAGE = "%(prog)s --data DIR --output_dir OUT [--backbone NAME] [--config FILE.yaml] [options]"
 
 
 def option(default: Any, meaning: str) -> Any:
@@ -85,8 +90,14 @@ CAUSAL_LEARNING_RATE, LORA_LEARNING_RATE = 1e-4, 1e-3
 def parse_arguments(
     argv: Sequence[str] | None = None,
 ) -> tuple[DataArguments, ModelArguments, EmoElicitorTrainingArguments]:
-    """Reads the command line. What it leaves open is chosen for the backbone and the hardware."""
-    parser = HfArgumentParser([DataArguments, ModelArguments, EmoElicitorTrainingArguments])  # type: ignore[list-item]
+    """Reads the command line and its `--config`. What they leave open is chosen for the backbone and the hardware."""
+    groups: list[Any] = [DataArguments, ModelArguments, EmoElicitorTrainingArguments]
+    config_option = argparse.ArgumentParser(add_help=False)
+    config_option.add_argument("--config", type=Path, metavar="FILE.yaml", help="Options; typed ones override them.")
+    parser = HfArgumentParser(groups, prog="emoelicitor train", usage=USAGE, parents=[config_option])
+    file, argv = config_option.parse_known_args(sys.argv[1:] if argv is None else argv)
+    if file.config:
+        argv = options_in(file.config, [item.name for group in groups for item in fields(group)]) + argv
     given = parser.parse_args(argv)
     if not given.output_dir:
         parser.error("the following arguments are required: --output_dir")
@@ -109,4 +120,5 @@ def parse_arguments(
     if given.lora_rank:
         defaults["learning_rate"] = LORA_LEARNING_RATE
     parser.set_defaults(**defaults)
-    return parser.parse_args_into_dataclasses(argv)  # type: ignore[return-value]
+    chosen = vars(parser.parse_args(argv))
+    return parser.parse_dict(chosen, allow_extra_keys=True)  # type: ignore[return-value]
