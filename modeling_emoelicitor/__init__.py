@@ -5,11 +5,12 @@ from transformers.pipelines import PIPELINE_REGISTRY
 
 from .baselines import RecurrentConfig, RecurrentModel
 from .configuration_emoelicitor import TASK, EmoElicitorConfig
+from .conversation import as_conversation
 from .modeling_emoelicitor import EmoElicitorModel
 from .objective import EmoElicitorOutput
 from .pipeline_emoelicitor import EmoElicitorPipeline
 from .starter import starter_checkpoint
-from .tokenization_emoelicitor import EmoElicitorTokenizer, as_conversation
+from .tokenization_emoelicitor import EmoElicitorTokenizer
 
 __all__ = [
     "EmoElicitorConfig",

@@ -1,4 +1,4 @@
-"""Attention and dropout, as every backbone uses them.
+"""Attention and dropout, for XLNet and for the engine's Llama layer.
 
 Off the CPU these are torch's own. On it, for rows of a few hundred tokens, torch's fused attention takes several
 times as long to differentiate as the plain products do, and its dropout takes longer than the layer it follows.
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 RANDOM_LEVELS = 2**16
@@ -61,10 +61,3 @@ def attend(query: Tensor, key: Any, value: Any, bias: Tensor, scale: float, drop
 def _times_common(each_row: Tensor, common: Tensor) -> Tensor:
     """One product for each head, over all rows at once."""
     return (each_row.transpose(0, 1).flatten(1, 2) @ common).unflatten(1, (len(each_row), -1)).transpose(0, 1)
-
-
-def stock_layer_attention(
-    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scaling: float, **options: Any
-) -> tuple[Tensor, None]:
-    """`attend` in the form of transformers' `AttentionInterface`."""
-    return attend(query, key, value, mask, scaling, options.get("dropout", 0.0)), None

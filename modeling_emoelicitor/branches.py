@@ -2,7 +2,14 @@
 
 The prior, the posterior and the reaction head each read a different selection (a branch) of an example's tokens.
 Branches are laid end to end in rows of equal length and kept apart by the mask, so hardly any work goes to padding.
-On a causal backbone, an example's branches share one copy of its context.
+On a causal backbone, an example's branches share one copy of its context, as do neighbours with the same context:
+
+    tokens      c c c c | L o r r | o r r n L | o r r | padding
+    part        0         1 (prior) 2 (posterior) 3 (label-free)
+    position    0 1 2 3   4 5 6 7   4 5 6 7 8   4 5 6
+
+Here c is the context, L the label, o the opening, r the reply and n the next utterance. A token sees part 0
+and its own part.
 """
 
 import heapq
@@ -13,7 +20,7 @@ import torch
 from torch import Tensor
 
 from .layout import IGNORED, LABEL
-from .masks import positions_of, prompt_horizons, visibility
+from .masks import last_visible_positions, positions_of, visibility
 
 # Few distinct shapes let the matrix kernels be reused from step to step.
 WIDTH_STEP = 8
@@ -36,14 +43,20 @@ class Sections:
         self.predicting = self.reply.roll(-1, -1)  # the reply start, and every reply token but the last
         self.start = self.predicting & in_prompt
         self.label = in_prompt & (types == LABEL)
-        self.context = in_prompt & ~self.label & ~self.start
+        # Without a label nothing sets the opening apart, and all but the reply start counts as context.
+        self.context = in_prompt & (self.label.cumsum(-1) == 0) & ~self.start
+        self.opening = in_prompt & ~self.context & ~self.label
         self.following = present & ~in_prompt & ~self.reply
 
     def prior(self, keep_label: Tensor | bool = True) -> Branch:
-        return Branch(self.context | (self.label & keep_label) | self.predicting)
+        return Branch(self.context | (self.label & keep_label) | self.opening | self.predicting)
 
     def posterior(self) -> Branch:
-        return Branch(self.context | self.start | self.reply | self.following, bidirectional=True)
+        return Branch(self.context | self.opening | self.reply | self.following, bidirectional=True)
+
+    def start_states(self, states: Tensor) -> Tensor:
+        """For `states` at the `predicting` tokens, end to end: the state at each one's reply start."""
+        return states[self.start[self.predicting]].repeat_interleave(self.reply.sum(-1), 0)
 
 
 @dataclass
@@ -62,10 +75,10 @@ def pack(
     # Part 0 is what the branches share; then comes what each holds alone. All are (examples, parts, length).
     held = torch.stack([shared, *(branch.selected & ~shared for branch in branches)], 1)
     positions = positions_of(held | shared[:, None])
-    horizons = prompt_horizons(positions, types[:, None], held, bidirectional_context).clone()
+    last_visible = last_visible_positions(positions, types[:, None], held, bidirectional_context).clone()
     for index, branch in enumerate(branches, start=1):
         if branch.bidirectional:
-            horizons[:, index] = length
+            last_visible[:, index] = length
 
     owner = _context_owners(torch.stack([input_ids, types, context], 1) * context[:, None])
     held[:, 0] &= (owner == torch.arange(examples, device=owner.device))[:, None]
@@ -87,7 +100,7 @@ def pack(
     return Packed(
         sources=laid_out(example * length + column),
         positions=row_positions,
-        visible=visibility(same_sequence, row_positions, laid_out(horizons[held])),
+        visible=visibility(same_sequence, row_positions, laid_out(last_visible[held])),
         slots=slot.new_zeros(examples, held.shape[1], length).masked_scatter_(held, slot).transpose(0, 1)[1:],
     )
 

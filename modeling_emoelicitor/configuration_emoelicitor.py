@@ -3,22 +3,33 @@
 import os
 from typing import Any
 
-from transformers import AutoConfig, PreTrainedConfig
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, PreTrainedConfig
 from transformers.configuration_utils import SubConfigSpec
 
 TASK = "emotion-elicitation"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LATENT_KINDS = ("sequential", "single", "none")
-BACKBONE_TYPES = ("xlnet", "llama", "gpt2")
+# For a backbone that states no limit, as XLNet does not. Its attention needs memory in the square of the length.
+DEFAULT_MAX_POSITIONS = 2048
+
+
+def max_positions(config: PreTrainedConfig) -> int:
+    """The most tokens that a backbone reads at once."""
+    stated = getattr(config.get_text_config(), "max_position_embeddings", None) or 0
+    return stated if stated > 0 else DEFAULT_MAX_POSITIONS
+
+
+def unsupported_backbone(config: PreTrainedConfig, cause: str) -> ValueError:
+    name = f"{config.name_or_path} " if config.name_or_path else ""
+    return ValueError(f"The backbone {name}is a '{config.model_type}' model, which is not supported: {cause}.")
 
 
 def check_backbone(config: PreTrainedConfig) -> None:
-    if config.model_type not in BACKBONE_TYPES:
-        name = f"{config.name_or_path} " if config.name_or_path else ""
-        raise ValueError(
-            f"The backbone {name}is a '{config.model_type}' model, which is not supported. "
-            f"Supported model types: {', '.join(BACKBONE_TYPES)}."
-        )
+    """What the configuration alone can show. `backbones.check_against_stock` tries the weights."""
+    if config.is_encoder_decoder or type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+        raise unsupported_backbone(config, "it is not a causal language model")
+    if getattr(config, "quantization_config", None):
+        raise unsupported_backbone(config, "its weights are quantised. Start from the unquantised checkpoint")
     if config.model_type == "xlnet" and (config.attn_type != "bi" or config.bi_data):
         raise ValueError("An XLNet backbone needs attn_type='bi' and bi_data=False, as the published ones have.")
 
@@ -53,9 +64,13 @@ class ElicitingConfig(PreTrainedConfig):
             )
         super().__post_init__(**kwargs)
 
+    @property
+    def max_positions(self) -> int:
+        return max_positions(self)
+
     def record_base_model(self, name_or_path: str | os.PathLike) -> None:
         """A local path is nobody else's business, and a checkpoint may be shared."""
-        self.get_text_config().name_or_path = ""
+        getattr(self, "text_config", self).name_or_path = ""
         if not os.path.exists(name_or_path):
             self.base_model = str(name_or_path)
 
@@ -76,6 +91,7 @@ class EmoElicitorConfig(ElicitingConfig):
         use_next_utterance: Whether the posterior reads the next utterance, or only its label.
         label_dropout: The share of training examples that lose their label. Guidance needs it above zero.
         reaction_loss_weight: The weight of the reaction head's loss, in reply tokens. Zero means no such head.
+        safety: The settings of the checkpoint's classifiers for distress and unsafe replies, if it has them.
     """
 
     model_type = "emoelicitor"
@@ -94,6 +110,7 @@ class EmoElicitorConfig(ElicitingConfig):
     use_next_utterance: bool = True
     label_dropout: float = 0.0
     reaction_loss_weight: float = 0.0
+    safety: dict[str, Any] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
@@ -109,6 +126,10 @@ class EmoElicitorConfig(ElicitingConfig):
             raise ValueError(f"label_dropout is {self.label_dropout}, but must be at least 0 and below 1.")
         if min(self.auxiliary_weight, self.reaction_loss_weight) < 0:
             raise ValueError("auxiliary_weight and reaction_loss_weight cannot be negative.")
+
+    def get_text_config(self, *args: Any, **kwargs: Any) -> PreTrainedConfig:
+        """The language model's, also where the backbone reads images too."""
+        return self.text_config.get_text_config()
 
     def to_dict(self) -> dict[str, Any]:
         pipeline = {"impl": "pipeline_emoelicitor.EmoElicitorPipeline", "pt": ["AutoModel"]}

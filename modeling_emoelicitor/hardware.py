@@ -17,7 +17,9 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether there are bfloat16 instructions. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    # oneDNN can be told to leave instructions unused that the processor has.
+    has_instructions = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return has_instructions and torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 def fastest_dtype(device: torch.device) -> torch.dtype:

@@ -43,8 +43,11 @@ class GaussianLayer(nn.Linear):
 
 
 class LatentHead(nn.Module):
-    def __init__(self, hidden_size: int, latent_size: int, vocab_size: int) -> None:
+    """Takes the backbone's states in any precision, and computes in its own."""
+
+    def __init__(self, hidden_size: int, latent_size: int, vocab_size: int, single: bool) -> None:
         super().__init__()
+        self.single = single
         self.posterior = GaussianLayer(hidden_size, 2 * latent_size)  # Eq. 7
         self.prior = nn.Sequential(  # Eq. 10
             nn.Linear(hidden_size, hidden_size), nn.Tanh(), GaussianLayer(hidden_size, 2 * latent_size)
@@ -53,9 +56,23 @@ class LatentHead(nn.Module):
         self.output = nn.Linear(latent_size, vocab_size, bias=False)  # W_o2, Eq. 13
         self.auxiliary = nn.Linear(latent_size, vocab_size, bias=False)  # W_z, Eq. 15
 
+    def prior_of(self, states: Tensor, start_states: Tensor) -> Gaussian:
+        """A sequential latent depends on its own step's state, and a single one on the state at the reply start."""
+        return Gaussian.from_layer(self.prior(self._own(start_states if self.single else states)))
+
+    def posterior_of(self, states: Tensor) -> Gaussian:
+        return Gaussian.from_layer(self.posterior(self._own(states)))
+
     def forward(self, states: Tensor, latents: Tensor) -> Tensor:
         """What the latents add to the backbone's own logits (Eq. 12 and 13)."""
-        return self.output(torch.tanh(self.combination(torch.cat([states, latents.to(states.dtype)], -1))))
+        latents = self._own(latents).expand(*states.shape[:-1], -1)
+        return self.output(torch.tanh(self.combination(torch.cat([self._own(states), latents], -1))))
+
+    def auxiliary_logits(self, latents: Tensor, output_bias: Tensor) -> Tensor:
+        return self.auxiliary(self._own(latents)) + output_bias
+
+    def _own(self, values: Tensor) -> Tensor:
+        return values.to(self.posterior.bias.dtype)
 
 
 class ReactionHead(nn.Module):
@@ -79,8 +96,6 @@ class ReactionHead(nn.Module):
         """`states` holds the replies end to end, `lengths` tokens each."""
         reply = torch.repeat_interleave(lengths)
         mean = states.new_zeros(len(lengths), states.shape[1], dtype=torch.float32).index_add(0, reply, states.float())
-        pooled = torch.cat([(mean / lengths[:, None]).to(states.dtype), states[lengths.cumsum(0) - 1]], -1)
-        return self.classify(self.norm(pooled))
-
-    def classify(self, normalized: Tensor) -> Tensor:
+        pooled = torch.cat([mean / lengths[:, None], states[lengths.cumsum(0) - 1].float()], -1)
+        normalized = self.norm(pooled.to(self.norm.weight.dtype))
         return self.classifier(nn.functional.gelu(self.hidden(normalized))).float()

@@ -1,32 +1,24 @@
 """The token layout: the one definition that training, scoring and generation share.
 
-    context | label | reply start | reply, end | next utterance, label
+    context | label | opening | reply, end | next utterance, label
 
-A prompt stops after the reply start. A training example is the whole line; the model cuts its branches out of it.
-The label comes after the context so that, on a causal backbone, every label can share one reading of the context.
+The label names the wanted reaction. The opening hands the turn to the replier, and its last token is the reply start.
+A prompt stops there. A training example is the whole line; the model cuts its branches out of it. The label comes
+after the context so that, on a causal backbone, every label can share one reading of the context.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
-# Rows of the type-embedding table.
+import torch
+
+from .conversation import Conversation, Message
+
+# Rows of the type-embedding table. After the label, the first token of the replier's type is the reply start.
 REPLIER, REACTOR, LABEL = 0, 1, 2
-ROLE_TYPES = {"assistant": REPLIER, "user": REACTOR}
 
 IGNORED = -100
-
-
-@dataclass(frozen=True)
-class Markers:
-    """The token ids that frame the text. They differ by backbone and are saved with the tokenizer."""
-
-    begin: list[int]
-    user: list[int]
-    assistant: list[int]
-    turn_end: list[int]
-    before_label: list[int]
-    reply_start: int
-    reply_end: int
-    text_prefix: str = ""
 
 
 @dataclass
@@ -46,13 +38,48 @@ class Tokens:
         return len(self.input_ids)
 
 
-def turn(markers: Markers, role: str, text: list[int]) -> Tokens:
-    opening = markers.user if role == "user" else markers.assistant
-    return Tokens().add(opening + text + markers.turn_end, ROLE_TYPES[role])
+@dataclass
+class Context(Tokens):
+    dropped_turns: int = 0  # the oldest, which did not fit the window
 
 
-def prompt(markers: Markers, turns: Tokens, label: list[int]) -> Tokens:
+class Framing(Protocol):
+    """How one kind of backbone spells each part of the layout. Nothing that a user types becomes a control token."""
+
+    @property
+    def opening(self) -> Tokens: ...
+
+    def context(self, conversation: Conversation) -> Tokens: ...
+
+    def turn_length(self, message: Message) -> int:
+        """How many tokens the message adds to a context."""
+
+    def label_ids(self, words: str) -> list[int]: ...
+
+    def text_ids(self, text: str) -> list[int]:
+        """A reply or a next utterance."""
+
+
+def prompt(framing: Framing, context: Tokens, label: list[int]) -> Tokens:
     """With an empty label, this is the label-free prompt that guidance and the reaction head read."""
-    tokens = Tokens().add(markers.begin, REACTOR) + turns
-    # The reply start is the first token of the replier's type here, which is how the model finds it.
-    return tokens.add(markers.before_label, REACTOR).add(label, LABEL).add([markers.reply_start], REPLIER)
+    return context + Tokens().add(label, LABEL) + framing.opening
+
+
+def example(
+    prompt_tokens: Tokens, reply: list[int], next_utterance: Sequence[int] = (), label: Sequence[int] = ()
+) -> dict[str, list[int]]:
+    """A whole line, with `labels` on the reply."""
+    tokens = prompt_tokens + Tokens().add(reply, REPLIER).add([*next_utterance], REACTOR).add([*label], LABEL)
+    labels = [IGNORED] * len(prompt_tokens) + reply
+    return {**vars(tokens), "labels": labels + [IGNORED] * (len(tokens) - len(labels))}
+
+
+def pad_examples(examples: Sequence[dict[str, list[int]]], pad_token_id: int) -> dict[str, torch.Tensor]:
+    """One batch for the model, padded on the right."""
+    width = max(len(row["input_ids"]) for row in examples)
+    examples = [{**row, "attention_mask": [1] * len(row["input_ids"])} for row in examples]
+    fillers = {"input_ids": pad_token_id, "token_type_ids": REPLIER, "attention_mask": 0, "labels": IGNORED}
+    return {
+        name: torch.tensor([row[name] + [filler] * (width - len(row[name])) for row in examples])
+        for name, filler in fillers.items()
+    }

@@ -1,7 +1,7 @@
 """Who may see whom.
 
-One rule serves training and generation: a token sees the tokens of its own sequence up to its horizon. A causal
-token's horizon is its own position; a bidirectional one's is the end of its bidirectional stretch.
+One rule serves training and generation: a token sees the tokens of its own sequence up to its last visible position.
+For a causal token that is its own position; for a bidirectional one it is the end of its bidirectional stretch.
 """
 
 import torch
@@ -20,16 +20,16 @@ def prompt_end(places: Tensor, types: Tensor, present: Tensor) -> Tensor:
     return (places * (present & (types != REPLIER))).amax(-1, keepdim=True)
 
 
-def prompt_horizons(positions: Tensor, types: Tensor, present: Tensor, bidirectional_context: bool) -> Tensor:
+def last_visible_positions(positions: Tensor, types: Tensor, present: Tensor, bidirectional_context: bool) -> Tensor:
     """The reply is causal; context and label may be bidirectional."""
     if not bidirectional_context:
         return positions
     return torch.maximum(positions, prompt_end(positions, types, present))
 
 
-def visibility(same_sequence: Tensor, key_positions: Tensor, horizons: Tensor) -> Tensor:
-    """(rows, queries, keys), from `key_positions` (rows, keys) and `horizons` (rows, queries)."""
-    return same_sequence & (key_positions[:, None, :] <= horizons[:, :, None])
+def visibility(same_sequence: Tensor, key_positions: Tensor, last_visible: Tensor) -> Tensor:
+    """(rows, queries, keys), from `key_positions` (rows, keys) and `last_visible` (rows, queries)."""
+    return same_sequence & (key_positions[:, None, :] <= last_visible[:, :, None])
 
 
 def additive_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:

@@ -1,7 +1,7 @@
 """The loss: equations 5 to 18 of the paper, and the reaction head's cross-entropy."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -10,7 +10,10 @@ from transformers import Cache
 from transformers.utils import ModelOutput
 
 from .branches import Sections
-from .heads import Gaussian
+from .configuration_emoelicitor import ElicitingConfig
+
+if TYPE_CHECKING:
+    from .modeling_emoelicitor import EmoElicitorModel
 
 
 @dataclass
@@ -43,7 +46,7 @@ class EmoElicitorOutput(ModelOutput):
 
 
 def loss_parts(
-    model: Any,
+    model: "EmoElicitorModel",
     input_ids: Tensor,
     types: Tensor,
     sections: Sections,
@@ -74,7 +77,7 @@ def loss_parts(
 
     zeros = torch.zeros(len(lengths), device=lengths.device)
     parts = {"reply_lengths": lengths, "kl_loss": zeros, "auxiliary_loss": zeros, "reaction_loss": zeros}
-    if "label_free" in states:
+    if model.reaction_head is not None and "label_free" in states:
         logits = model.reaction_head(states["label_free"], lengths)
         parts["reaction_loss"] = F.cross_entropy(logits, reaction_ids, reduction="none")  # type: ignore[arg-type]
     decoder = states["decoder"]
@@ -87,15 +90,15 @@ def loss_parts(
     has_latent = sections.reply if sequential else sections.start.roll(1, -1)
     owner = has_latent.nonzero()[:, 0]
     latent_of_token = has_latent[sections.reply].cumsum(0) - 1
-    posterior = Gaussian.from_layer(head.posterior(states["posterior"]))
-    prior = Gaussian.from_layer(head.prior(decoder[has_latent[sections.reply]]))
+    posterior = head.posterior_of(states["posterior"])
+    prior = head.prior_of(decoder, decoder[sections.start[sections.predicting]])
     noise = torch.randn_like(posterior.mean) if latent_noise is None else latent_noise[has_latent]
-    latents = posterior.sample(noise)[latent_of_token].to(decoder.dtype)
+    latents = posterior.sample(noise)[latent_of_token]
     kl = posterior.kl_to(prior)
     unit_kl = per_example(kl, owner)
     parts.update(
         reconstruction_loss=token_loss(word_logits + head(decoder, latents)),
-        auxiliary_loss=token_loss(F.linear(latents, head.auxiliary.weight, model.output_bias)),
+        auxiliary_loss=token_loss(head.auxiliary_logits(latents, model.output_bias)),
         kl_loss=unit_kl.sum(-1),
         token_kl=kl.new_zeros(input_ids.shape).masked_scatter(has_latent, kl.sum(-1)),
         unit_kl=unit_kl / has_latent.sum(-1, keepdim=True),
@@ -106,7 +109,7 @@ def loss_parts(
 
 
 def with_total(
-    parts: dict[str, Any], config: Any, kl_weight: float, reply_tokens: Tensor | int | None
+    parts: dict[str, Tensor], config: ElicitingConfig, kl_weight: float, reply_tokens: Tensor | int | None
 ) -> EmoElicitorOutput:
     """`reply_tokens` counts the whole update's, so that accumulation and more processes change nothing."""
     total = (
@@ -116,4 +119,4 @@ def with_total(
         + config.reaction_loss_weight * parts["reaction_loss"]
     )
     tokens = parts["reply_lengths"].sum() if reply_tokens is None else reply_tokens
-    return EmoElicitorOutput(loss=total.sum() / tokens, **parts)
+    return EmoElicitorOutput(loss=total.sum() / tokens, **parts)  # type: ignore[arg-type]

@@ -1,33 +1,42 @@
 """The `emotion-elicitation` pipeline: conversations in, ranked replies out."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from torch.utils.data import Dataset
 from transformers import Pipeline
 
+from .base import ElicitingModel
 from .batching import batched
-from .decoding import decode
-from .hardware import fastest_dtype, keep_freed_memory
+from .conversation import Conversation
+from .engine import Engine, choose_dtype, choose_engine
 from .hub import SharedPipeline
-from .layout import Tokens
+from .layout import Context, Tokens, prompt
+from .pipeline_inputs import as_messages, as_replies, is_one_conversation, naming_conversation
 from .ranking import Candidate, read_replies, score_candidates
-from .request import Request, make_request
-from .tokenization_emoelicitor import as_conversation
+from .request import RANKING_OPTIONS, Request, make_request, ranking_weights, wanted_reactions
+from .results import Result, best_results, distress_results, notices
+from .safety import SafetyGuard
+from .tokenization_emoelicitor import EmoElicitorTokenizer
+from .writing import Written, ask_writer, replay, write_replies
 
-# Sequences decoded together, unless batch_size is given. Memory depends on this, not on the size of the input.
-ROWS = 64
+# Sequences decoded together, unless batch_size is given. Memory depends on these, not on the size of the input.
+ROWS, ROW_TOKENS = 64, 8192
 # Conversations are read this many batches ahead and sorted by length, so that a batch holds little padding.
 SORTED_BATCHES = 8
-KEPT_BYTES = 2**28
 POSITIVE_REACTIONS = ("happiness", "happy", "joy", ":blush:", ":slightly_smiling_face:", ":smile:")
 
 
+class Encoded(NamedTuple):
+    messages: Conversation
+    context: Context
+
+
 class EmoElicitorPipeline(SharedPipeline, Pipeline):
-    """Writes the reply that gets a reaction, and predicts the reaction to a reply.
+    """Writes the reply that gets a reaction, ranks anyone's replies, and predicts the reaction to a reply.
 
     A string is a one-turn conversation, a list of role/content messages is one conversation, and a list of either is
     a batch. Any other iterable is a stream, and gives an iterator.
@@ -35,15 +44,33 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
 
     _load_tokenizer: Any = True
     _load_processor = _load_image_processor = _load_video_processor = _load_feature_extractor = False  # type: ignore
-    model: Any
-    tokenizer: Any
+    model: ElicitingModel
+    tokenizer: EmoElicitorTokenizer  # type: ignore[assignment]
 
-    def __init__(self, model: Any, tokenizer: Any = None, dtype: Any = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        model: ElicitingModel,
+        tokenizer: EmoElicitorTokenizer | None = None,
+        dtype: torch.dtype | str | None = None,
+        **kwargs: Any,
+    ) -> None:
         model.check_tokenizer(tokenizer)
-        super().__init__(model.eval(), tokenizer, **kwargs)
-        if self.device.type == "cpu":
-            keep_freed_memory(KEPT_BYTES)
-        self.compute_dtype = fastest_dtype(self.device) if dtype == "auto" else dtype or model.dtype
+        super().__init__(model.eval(), tokenizer, **kwargs)  # type: ignore[arg-type]
+        self.compute_dtype: torch.dtype = self.model.dtype
+        if dtype == "auto":
+            self.compute_dtype = choose_dtype(self.model)
+        elif dtype is not None:
+            self.compute_dtype = getattr(torch, dtype) if isinstance(dtype, str) else dtype
+
+    @property
+    def engine(self) -> Engine:
+        return choose_engine(self.model, self.compute_dtype)
+
+    @cached_property
+    def guard(self) -> SafetyGuard | None:
+        """The checkpoint's classifiers for distress and unsafe replies, if it has them."""
+        weights = getattr(self.model, "safety", None)
+        return None if weights is None else SafetyGuard(weights, self.device)
 
     @property
     def reactions(self) -> list[str]:
@@ -64,6 +91,7 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
             reaction: The wanted reaction, or a list of them to get replies for each.
             num_replies: The most distinct replies to return for a reaction.
             num_candidates: How many replies to write for a reaction, and rank.
+            writer: `writer(messages, n)` returns the n candidates, instead of this model.
             guidance_scale: 1 is the model's own distribution; more favours what the label makes likelier.
             likelihood_weight: How much a candidate's likelihood counts, beside its chance of the reaction.
             fit_weight: How much its fit to the context counts.
@@ -72,93 +100,134 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
             options: Arguments of `generate`, and `latent_seed`.
         """
         request = make_request(self.model, self.tokenizer, **{**self._forward_params, **options})
-        rows = len(request.reactions) * request.num_candidates
-        size = batch_size or self._batch_size or max(1, ROWS // rows)
-        if _is_one_conversation(inputs):
-            return next(self._stream([self.preprocess(inputs)], request, size))
-        if isinstance(inputs, (list, tuple)):
-            for _ in self._contexts(inputs):  # so that a bad one is found before any work is done
-                pass
-            return list(self._stream(self._contexts(inputs), request, size))
-        return self._stream(self._contexts(inputs), request, size)
+        longest = max(len(self.tokenizer.encode_prompt(Tokens(), reaction)) for reaction in request.reactions)
+        reserved = longest + request.generation.get("max_new_tokens", self.model.generation_config.max_new_tokens)
+        if is_one_conversation(inputs):
+            return next(self._stream([self.preprocess(inputs, reserved=reserved)], request, 1))
+        conversations = (self.preprocess(item, reserved=reserved, number=n) for n, item in enumerate(inputs, start=1))
+        size = batch_size or self._batch_size
+        if isinstance(inputs, (list, tuple)):  # read whole, so that a bad one is found before any work is done
+            return list(self._stream(list(conversations), request, size))
+        return self._stream(conversations, request, size)
 
-    def predict(self, inputs: Any, reply: str | list[str]) -> Any:  # type: ignore[override]
-        """`[{"label", "score"}]` for every reaction, likeliest first. Lists give one such list for each reply."""
-        if self.model.reaction_head is None:
-            raise ValueError("This checkpoint cannot predict reactions: it was trained with reaction_loss_weight=0.")
-        one = _is_one_conversation(inputs)
-        contexts = [self.preprocess(inputs)] if one else list(self._contexts(inputs))
-        replies = list(reply) if isinstance(reply, (list, tuple)) else [reply] * len(contexts)
-        contexts = contexts * len(replies) if one else contexts
-        if len(contexts) != len(replies):
-            raise ValueError(f"There are {len(contexts)} conversations, but {len(replies)} replies.")
-        if not replies or not all(isinstance(text, str) and text.strip() for text in replies):
-            raise ValueError("A reply to score is empty or not text.")
+    def rank(self, conversation: Any, replies: Iterable[str], reaction: Any = None, **weights: Any) -> list[Result]:
+        """Anyone's replies to one conversation, best first, in the form that a call gives.
+
+        `weights` are `likelihood_weight`, `fit_weight` and `undertones`.
+        """
+        if not is_one_conversation(conversation):
+            raise ValueError("rank takes one conversation.")
+        if unknown := weights.keys() - RANKING_OPTIONS:
+            raise ValueError(f"rank does not take {', '.join(sorted(unknown))}.")
+        defaults = {name: value for name, value in self._forward_params.items() if name in RANKING_OPTIONS}
+        ranking = ranking_weights(self.model, self.tokenizer, **defaults | weights)
+        reactions = wanted_reactions(self.tokenizer, reaction or self._forward_params.get("reaction"))
+        texts = as_replies(replies)
+        encoded = self.preprocess(conversation, reserved=self._scoring_length(texts))
+        if self._in_distress([encoded])[0]:
+            return distress_results(reactions)
+        groups = [[Candidate(encoded.context, name, text) for text in texts] for name in reactions]
+        with self.engine.running() as model:
+            score_candidates(model, self.tokenizer, list(chain.from_iterable(groups)), ranking)
+        return [result for group in groups for result in best_results(group, ranking, len(texts), self.guard)]
+
+    def predict(self, inputs: Any, reply: str | Iterable[str]) -> Any:  # type: ignore[override]
+        """`[{"label", "score"}]` for every reaction, likeliest first. Lists and columns give one for each reply."""
+        one, replies = is_one_conversation(inputs), as_replies(reply)
+        if one:
+            contexts = [self.preprocess(inputs, reserved=self._scoring_length(replies)).context] * len(replies)
+        else:
+            conversations = list(inputs)
+            replies = replies * len(conversations) if isinstance(reply, str) else replies
+            if len(conversations) != len(replies):
+                raise ValueError(f"There are {len(conversations)} conversations, but {len(replies)} replies.")
+            contexts = [
+                self.preprocess(item, reserved=self._scoring_length([text]), number=number).context
+                for number, (item, text) in enumerate(zip(conversations, replies, strict=True), start=1)
+            ]
+        with self.engine.running() as model:
+            scores, labels = read_replies(model, self.tokenizer, contexts, replies).probabilities.sort(descending=True)
         predictions = [
-            [{"label": self.reactions[index], "score": row[index].item()} for index in row.argsort(descending=True)]
-            for row in read_replies(self._frozen(), self.tokenizer, contexts, replies).probabilities
+            [
+                {"label": self.reactions[label], "score": score, **notices(context)}
+                for label, score in zip(*row, strict=True)
+            ]
+            for context, *row in zip(contexts, labels.tolist(), scores.tolist(), strict=True)
         ]
         return predictions[0] if one and isinstance(reply, str) else predictions
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict, dict, dict]:
         return {}, options, {}
 
-    def preprocess(self, conversation: Any, **_: Any) -> Any:  # type: ignore[override]
-        messages = as_conversation([conversation]) if isinstance(conversation, str) else conversation
-        return self.tokenizer.encode_context([messages] if isinstance(messages, Mapping) else messages)
+    def preprocess(self, item: Any, reserved: int, number: int | None = None) -> Encoded:  # type: ignore[override]
+        """`reserved` tokens must still fit after the context."""
+        limit = self.model.config.max_positions
+        with naming_conversation(number):
+            messages = as_messages(item)
+            context = self.tokenizer.encode_context(messages, room=limit - reserved)
+            if len(context) + reserved > limit:
+                raise ValueError(
+                    f"The last message, with any system message, takes {len(context):,} tokens and the reply "
+                    f"{reserved:,}, but the backbone holds only {limit:,}. Shorten one of them."
+                )
+        return Encoded(messages, context)
 
-    def _contexts(self, conversations: Iterable[Any]) -> Iterator[Tokens]:
-        for number, conversation in enumerate(conversations, start=1):
-            try:
-                yield self.preprocess(conversation)
-            except ValueError as error:
-                raise ValueError(f"Conversation {number}: {error}") from None
+    def _scoring_length(self, replies: Iterable[str]) -> int:
+        opening = len(prompt(self.tokenizer.framing, Tokens(), []))
+        return opening + max(len(self.tokenizer.encode_reply(reply)) for reply in replies)
 
-    def _frozen(self) -> Any:
-        return (self.model.eval() if self.model.training else self.model).for_inference(self.compute_dtype)
+    def _in_distress(self, batch: list[Encoded]) -> list[bool]:
+        return self.guard.in_distress([encoded.messages for encoded in batch]) if self.guard else [False] * len(batch)
 
-    def _stream(self, contexts: Iterable[Tokens], request: Request, batch_size: int) -> Iterator[list[dict[str, Any]]]:
-        for window in batched(contexts, batch_size * SORTED_BATCHES):
-            results: dict[int, Any] = {}
-            for batch in batched(sorted(range(len(window)), key=lambda index: len(window[index])), batch_size):
-                candidates = self._forward([window[index] for index in batch], request=request)
-                results.update(zip(batch, self.postprocess(candidates, request=request), strict=True))
-            yield from (results[index] for index in range(len(window)))
+    def _stream(self, items: Iterable[Encoded], request: Request, batch_size: int | None) -> Iterator[list[Result]]:
+        rows = len(request.reactions) * request.num_candidates
+        size = 1 if "streamer" in request.generation else batch_size or max(1, ROWS // rows)
+        # What a streamer has shown cannot be taken back, so a guarded reply goes to it only once it has passed.
+        late_streamer = request.generation.pop("streamer", None) if self.guard else None
+        for window in batched(items, size * SORTED_BATCHES):
+            at_risk = self._in_distress(window)
+            results = {index: distress_results(request.reactions) for index, is_so in enumerate(at_risk) if is_so}
+            lengths = [len(encoded.context) for encoded in window]
+            order = sorted((index for index in range(len(window)) if index not in results), key=lengths.__getitem__)
+            for indices in batched(order, batch_size or max(1, min(size, ROW_TOKENS // (rows * max(lengths))))):
+                groups = self._forward([window[index] for index in indices], request)
+                results.update(zip(indices, self.postprocess(groups, request), strict=True))
+            for index, encoded in enumerate(window):
+                if late_streamer is not None:
+                    replay(late_streamer, self.tokenizer, encoded.context, results[index][0]["reply"])
+                yield results[index]
 
-    def _forward(self, contexts: Any, request: Request) -> Any:  # type: ignore[override]
-        """For each context and reaction in turn, the distinct candidates."""
-        model = self._frozen()
-        jobs = [(context, reaction) for context in contexts for reaction in request.reactions]
-        prompts = [self.tokenizer.encode_prompt(*job) for job in jobs]
-        rows = batched((prompt for prompt in prompts for _ in range(request.num_candidates)), max(ROWS, len(contexts)))
-        texts = chain.from_iterable(self._write(model, batch, request) for batch in rows)
-        groups = [
-            [Candidate(*job, text) for text in {text.casefold(): text for text in written}.values()]
-            for job, written in zip(jobs, batched(texts, request.num_candidates), strict=True)
-        ]
-        if model.reaction_head is not None:
-            score_candidates(model, self.tokenizer, list(chain.from_iterable(groups)), request)
+    def _forward(self, batch: list[Encoded], request: Request) -> list[list[Candidate]]:  # type: ignore[override]
+        """For each conversation and reaction in turn, the distinct candidates."""
+        jobs, engine = [(encoded, reaction) for encoded in batch for reaction in request.reactions], self.engine
+        with engine.running() as model:
+            if request.writer is None:
+                prompts = [self.tokenizer.encode_prompt(encoded.context, reaction) for encoded, reaction in jobs]
+                rows = batched((p for p in prompts for _ in range(request.num_candidates)), max(ROWS, len(batch)))
+                texts = chain.from_iterable(self._write(model, part, request, engine.shares_prefixes) for part in rows)
+                written: Iterable[list[Written]] = batched(texts, request.num_candidates)
+            else:
+                written = [
+                    ask_writer(request.writer, self.tokenizer, encoded.messages, reaction, request.num_candidates)
+                    for encoded, reaction in jobs
+                ]
+            groups = [self._candidates(*job, replies) for job, replies in zip(jobs, written, strict=True)]
+            if model.reaction_head is not None:
+                score_candidates(model, self.tokenizer, list(chain.from_iterable(groups)), request.weights)
         return groups
 
-    def postprocess(self, groups: Any, request: Request) -> Any:  # type: ignore[override]
-        best = [sorted(group, key=lambda c: -c.merit(request.weights))[: request.num_replies] for group in groups]
-        return [
-            [
-                {"reply": c.reply, "reaction": c.reaction, "probability": c.probabilities.get(c.reaction)}
-                for c in chain.from_iterable(part)
-            ]
-            for part in batched(best, len(request.reactions))
-        ]
+    def _candidates(self, encoded: Encoded, reaction: str, replies: list[Written]) -> list[Candidate]:
+        """Without repeats, and without unfinished replies unless there is no other."""
+        finished = [reply for reply in replies if reply.finished]
+        distinct = {reply.text.casefold(): reply for reply in finished or replies}.values()
+        needed = self._scoring_length(reply.text for reply in distinct)
+        if len(encoded.context) + needed > self.model.config.max_positions:  # as a writer's reply may need
+            encoded = self.preprocess(encoded.messages, reserved=needed)
+        return [Candidate(encoded.context, reaction, *reply) for reply in distinct]
 
-    @torch.inference_mode()
-    def _write(self, model: Any, prompts: list[Tokens], request: Request) -> list[str]:
-        inputs = self.tokenizer.pad([vars(prompt) for prompt in prompts], return_tensors="pt").to(self.device)
-        loop = {} if request.standard_loop else {"custom_generate": decode, "label_guidance": request.guidance_scale}
-        replies = model.generate(**inputs, **request.generation, **loop)[:, inputs["input_ids"].shape[1] :]
-        return [text.strip() for text in self.tokenizer.batch_decode(replies.tolist(), skip_special_tokens=True)]
+    def _write(self, model: ElicitingModel, prompts: list[Tokens], request: Request, share: bool) -> list[Written]:
+        return write_replies(model, self.tokenizer, prompts, request, share)
 
-
-def _is_one_conversation(inputs: Any) -> bool:
-    if isinstance(inputs, (list, tuple)):
-        return not inputs or isinstance(inputs[0], Mapping)
-    return isinstance(inputs, (str, bytes, Mapping)) or not isinstance(inputs, (Iterable, Dataset))
+    def postprocess(self, groups: list[list[Candidate]], request: Request) -> list[list[Result]]:  # type: ignore
+        best = (best_results(group, request.weights, request.num_replies, self.guard) for group in groups)
+        return [list(chain.from_iterable(part)) for part in batched(best, len(request.reactions))]

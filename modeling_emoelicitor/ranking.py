@@ -2,28 +2,34 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor
 
-from .batching import batched
+from .base import ElicitingModel
 from .branches import Sections
-from .layout import Tokens
-from .request import RankingWeights, Request
-from .tokenization_emoelicitor import as_conversation
+from .conversation import as_conversation
+from .layout import Context, Tokens
+from .request import RankingWeights
+from .tokenization_emoelicitor import EmoElicitorTokenizer
+
+if TYPE_CHECKING:
+    from .modeling_emoelicitor import EmoElicitorModel
 
 BATCH_SIZE = 64
+BATCH_TOKENS = 16_384  # with padding, and counting a shared context for each of its replies
 BLANK_CONTEXT = "..."
 
 
 @dataclass
 class Candidate:
-    context: Tokens
+    context: Context
     reaction: str
     reply: str
+    finished: bool = True  # a reply that ran out of tokens is not
     probabilities: dict[str, float] = field(default_factory=dict)  # of every reaction; none without a head
     likelihood: float = 0.0  # log p(reply | context), for each token
     fit: float = 0.0  # how far that exceeds the same after a blank context; near zero for a stock phrase
@@ -42,35 +48,54 @@ class Reading:
     likelihood: Tensor  # (replies,)
 
 
+def _batches(examples: Iterable[dict[str, list[int]]]) -> Iterator[list[dict[str, list[int]]]]:
+    batch: list[dict[str, list[int]]] = []
+    for example in examples:
+        width = max(len(row["input_ids"]) for row in [*batch, example])
+        if batch and (len(batch) == BATCH_SIZE or width * (len(batch) + 1) > BATCH_TOKENS):
+            yield batch
+            batch = []
+        batch.append(example)
+    yield batch
+
+
 @torch.inference_mode()
 def read_replies(
-    model: Any, tokenizer: Any, contexts: Sequence[Tokens], replies: Sequence[str], with_likelihood: bool = False
+    model: ElicitingModel,
+    tokenizer: EmoElicitorTokenizer,
+    contexts: Sequence[Tokens],
+    replies: Sequence[str],
+    with_likelihood: bool = False,
 ) -> Reading:
-    """Neighbouring replies to the same context share its computation."""
+    """Each reply is read whole. Neighbouring replies to the same context share its computation."""
+    model, head = cast("EmoElicitorModel", model), model.reaction_head  # no baseline has such a head
+    if head is None:
+        raise ValueError("This checkpoint cannot predict reactions: it was trained with reaction_loss_weight=0.")
     probabilities, likelihoods = [], [torch.empty(0)]
-    for pairs in batched(zip(contexts, replies, strict=True), BATCH_SIZE):
-        batch = tokenizer.pad_examples([tokenizer.encode_example(*pair) for pair in pairs])
+    for examples in _batches(tokenizer.encode_example(*pair) for pair in zip(contexts, replies, strict=True)):
+        batch = tokenizer.pad_examples(examples)
         ids, types, present, labels = (values.to(model.device) for values in batch.values())
         sections = Sections(types, present.bool(), labels)
         (states,) = model.read_branches(ids, types, sections, [(sections.prior(keep_label=False), sections.predicting)])
         lengths = sections.reply.sum(-1)
-        probabilities.append(model.reaction_head(states, lengths).softmax(-1).cpu())
+        probabilities.append(head(states, lengths).softmax(-1).cpu())
         if with_likelihood:
             reply = torch.repeat_interleave(lengths)
-            prior_states = states[(lengths.cumsum(0) - lengths)[reply]] if model.config.latents == "single" else states
-            scores = model.prior_logits(states, prior_states, None).log_softmax(-1, dtype=torch.float32)
+            scores = model.prior_logits(states, sections.start_states(states)).log_softmax(-1, dtype=torch.float32)
             per_token = scores.take_along_dim(ids[sections.reply][:, None], 1)[:, 0]
             likelihoods.append((per_token.new_zeros(len(lengths)).index_add(0, reply, per_token) / lengths).cpu())
     return Reading(torch.cat(probabilities), torch.cat(likelihoods))
 
 
-def score_candidates(model: Any, tokenizer: Any, candidates: Sequence[Candidate], request: Request) -> None:
+def score_candidates(
+    model: ElicitingModel, tokenizer: EmoElicitorTokenizer, candidates: Sequence[Candidate], weights: RankingWeights
+) -> None:
     """Fills in what the ranking needs, and no more."""
     contexts, replies = [c.context for c in candidates], [c.reply for c in candidates]
-    ranking = request.num_candidates > 1 and bool(request.weights.likelihood or request.weights.fit)
+    ranking = bool(weights.likelihood or weights.fit)
     reading = read_replies(model, tokenizer, contexts, replies, with_likelihood=ranking)
     out_of_context = reading
-    if ranking and request.weights.fit:
+    if ranking and weights.fit:
         blanks = [tokenizer.encode_context(as_conversation([BLANK_CONTEXT]))] * len(replies)
         out_of_context = read_replies(model, tokenizer, blanks, replies, with_likelihood=True)
     for index, candidate in enumerate(candidates):

@@ -7,6 +7,8 @@ from typing import Any
 EMOJI_STYLE_SELECTOR = "\ufe0f"
 # Fixed, so that the vocabulary does not change with the version of the `emoji` library.
 NEWEST_EMOJI_VERSION = 15
+# What flags and keycaps are spelt with: regional indicators, tag letters and the cancel tag, and the enclosing keycap.
+EMOJI_PARTS = [chr(code) for code in (*range(0x1F1E6, 0x1F200), *range(0xE0061, 0xE007B), 0xE007F, 0x20E3)]
 
 
 def _emoji_data() -> dict[str, dict[str, Any]]:
@@ -16,9 +18,10 @@ def _emoji_data() -> dict[str, dict[str, Any]]:
 
 
 def common_emoji() -> list[str]:
-    """Single-character emoji. © and ® count as text."""
+    """Single-character emoji, and the parts of longer ones. © and ® count as text."""
     data = _emoji_data()
-    return sorted(e for e in data if len(e) == 1 and not e <= "\xff" and data[e]["E"] <= NEWEST_EMOJI_VERSION)
+    single = (e for e in data if len(e) == 1 and not e <= "\xff" and data[e]["E"] <= NEWEST_EMOJI_VERSION)
+    return sorted({*single, *EMOJI_PARTS})
 
 
 def short_names(reactions: Sequence[str]) -> dict[str, str]:

@@ -1,10 +1,19 @@
 """The options of one call of the pipeline: their defaults, and what a checkpoint can honour."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
+
+from .base import ElicitingModel
+from .configuration_emoelicitor import ElicitingConfig
+from .conversation import Message
+from .generation_options import SAMPLING_ARGUMENTS, checked_generation_options, with_generation_config
+from .tokenization_emoelicitor import EmoElicitorTokenizer
+
+# Given messages that end with the instruction, and a number, it returns that many replies.
+Writer = Callable[[list[Message], int], Sequence[str]]
 
 PAPER_DECODING: dict[str, Any] = {"num_candidates": 1, "guidance_scale": 1, "do_sample": False}
 
@@ -18,10 +27,10 @@ STEERING: dict[str, Any] = {
 }
 LIKELIHOOD_WEIGHT = 0.0
 FIT_WEIGHT = 0.0
+RANKING_OPTIONS = {"likelihood_weight", "fit_weight", "undertones"}
 
 MAX_CANDIDATES = 256
 MAX_GUIDANCE_SCALE = 100
-MAX_NEW_TOKENS = 512
 
 
 @dataclass
@@ -40,18 +49,19 @@ class Request:
     num_candidates: int
     guidance_scale: float
     weights: RankingWeights
-    standard_loop: bool
+    standard_loop: bool  # the one of transformers, which has beams and streamers
+    writer: Writer | None = None
     generation: dict[str, Any] = field(default_factory=dict)
 
 
-def default_steering(config: Any) -> dict[str, Any]:
+def default_steering(config: ElicitingConfig) -> dict[str, Any]:
     own = config.steering or {}
     if unknown := own.keys() - STEERING.keys():
         raise ValueError(f"config.steering has {', '.join(sorted(unknown))}, but takes only: {', '.join(STEERING)}.")
     return STEERING | own
 
 
-def _resolved_undertones(undertones: Any, tokenizer: Any) -> dict[str, dict[str, float]]:
+def _resolved_undertones(undertones: Any, tokenizer: EmoElicitorTokenizer) -> dict[str, dict[str, float]]:
     def is_weights(value: Any) -> bool:
         return isinstance(value, Mapping) and all(isinstance(w, Real) and math.isfinite(w) for w in value.values())
 
@@ -64,26 +74,42 @@ def _resolved_undertones(undertones: Any, tokenizer: Any) -> dict[str, dict[str,
         raise ValueError(f"undertones: {error}") from None
 
 
-def make_request(
-    model: Any,
-    tokenizer: Any,
-    reaction: Any = None,
-    num_replies: int = 1,
-    num_candidates: int | None = None,
-    guidance_scale: float | None = None,
-    likelihood_weight: float = LIKELIHOOD_WEIGHT,
-    fit_weight: float = FIT_WEIGHT,
-    undertones: Any = None,
-    **generation: Any,
-) -> Request:
-    """By default a checkpoint is steered as far as it was trained to be, and as far as the other options allow."""
+def wanted_reactions(tokenizer: EmoElicitorTokenizer, reaction: object) -> list[str]:
     if reaction is None or (isinstance(reaction, (list, tuple)) and not reaction):
         raise ValueError(f"Say which reaction the reply should get: {', '.join(tokenizer.reactions)}.")
     names = reaction if isinstance(reaction, (list, tuple)) else [reaction]
-    reactions = list(dict.fromkeys(tokenizer.resolve_reaction(name) for name in names))
+    return list(dict.fromkeys(tokenizer.resolve_reaction(name) for name in names))
 
-    standard_loop = generation.get("num_beams", 1) > 1 or "streamer" in generation or not hasattr(model, "backbone")
-    can_rank, can_guide = model.reaction_head is not None, model.config.label_dropout > 0
+
+def ranking_weights(
+    model: ElicitingModel,
+    tokenizer: EmoElicitorTokenizer,
+    likelihood_weight: float = LIKELIHOOD_WEIGHT,
+    fit_weight: float = FIT_WEIGHT,
+    undertones: Any = None,
+) -> RankingWeights:
+    undertones = default_steering(model.config)["undertones"] if undertones is None else undertones
+    return RankingWeights(likelihood_weight, fit_weight, _resolved_undertones(undertones, tokenizer))
+
+
+def make_request(
+    model: ElicitingModel, tokenizer: EmoElicitorTokenizer, reaction: object = None, **options: Any
+) -> Request:
+    """By default a checkpoint is steered as far as it was trained to be, and as far as the other options allow."""
+    reactions = wanted_reactions(tokenizer, reaction)
+    options = with_generation_config(options)
+    weights = ranking_weights(
+        model, tokenizer, **{name: options.pop(name) for name in RANKING_OPTIONS & options.keys()}
+    )
+    num_replies, num_candidates = options.pop("num_replies", 1), options.pop("num_candidates", None)
+    guidance_scale, writer = options.pop("guidance_scale", None), options.pop("writer", None)
+    if writer is not None and (unused := [*options, *["guidance_scale"] * (guidance_scale not in (None, 1))]):
+        raise ValueError(f"With a writer this model writes nothing, so it cannot honour {', '.join(unused)}.")
+    generation = checked_generation_options(options, model.generation_config)
+
+    beams = generation.get("num_beams", model.generation_config.num_beams) or 1
+    standard_loop = beams > 1 or "streamer" in generation or not hasattr(model, "backbone")
+    can_rank, can_guide = model.reaction_head is not None, getattr(model.config, "label_dropout", 0) > 0
     defaults = default_steering(model.config)
     if num_candidates is None:
         ranks = can_rank and not standard_loop and generation.get("do_sample", True)
@@ -105,19 +131,12 @@ def make_request(
         raise ValueError("This checkpoint cannot be guided: it was trained with label_dropout=0.")
     if guidance_scale != 1 and standard_loop:
         raise ValueError("Beam search and streamers need guidance_scale=1.")
-    if max(generation.get("max_new_tokens") or 0, generation.get("max_length") or 0) > MAX_NEW_TOKENS:
-        raise ValueError(f"max_new_tokens and max_length can be at most {MAX_NEW_TOKENS}.")
-    if "num_return_sequences" in generation:
-        raise ValueError("Use num_replies instead of num_return_sequences.")
+    if "streamer" in generation and len(reactions) * num_candidates > 1:
+        raise ValueError("A streamer shows one reply, so it needs one reaction and num_candidates=1.")
+    if num_candidates > 1 and not generation.get("do_sample", True):
+        raise ValueError("Several candidates or replies need do_sample=True, or they would all be the same.")
     if num_candidates > 1:
-        if not generation.get("do_sample", True):
-            raise ValueError("Several candidates or replies need do_sample=True, or they would all be the same.")
-        generation = {
-            "do_sample": True,
-            "temperature": defaults["temperature"],
-            "top_k": defaults["top_k"],
-            **generation,
-        }
-    undertones = _resolved_undertones(defaults["undertones"] if undertones is None else undertones, tokenizer)
-    weights = RankingWeights(likelihood_weight, fit_weight, undertones)
-    return Request(reactions, num_replies, num_candidates, guidance_scale, weights, standard_loop, generation)
+        generation = {"temperature": defaults["temperature"], "top_k": defaults["top_k"], **generation}
+    if SAMPLING_ARGUMENTS & generation.keys():
+        generation["do_sample"] = True
+    return Request(reactions, num_replies, num_candidates, guidance_scale, weights, standard_loop, writer, generation)

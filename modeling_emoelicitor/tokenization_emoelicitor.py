@@ -1,14 +1,14 @@
-"""Conversations to token ids.
+"""A backbone's tokenizer with a checkpoint's reactions.
 
-The chat template is Python, not Jinja: each text is encoded apart from the markers around it, so nothing that a user
-types can become a control token, and whole turns can be dropped to fit the window.
+`layout.py` defines the sequences, a framing spells them for the backbone, and `truncation.py` fits them to the window.
 """
 
 import hashlib
 import json
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,40 +16,23 @@ import torch
 from tokenizers import AddedToken, Tokenizer
 from transformers import AutoConfig, AutoTokenizer, BatchEncoding, TokenizersBackend
 
-from .configuration_emoelicitor import check_backbone
-from .layout import IGNORED, LABEL, REACTOR, REPLIER, ROLE_TYPES, Markers, Tokens, prompt, turn
+from .configuration_emoelicitor import check_backbone, max_positions
+from .control_tokens import control_tokens
+from .conversation import Conversation
+from .framing_chat import ChatFraming, ChatTemplate
+from .framing_markers import MarkerFraming, Markers, markers_for
+from .instructions import Prompting
+from .layout import Context, Framing, Tokens, example, pad_examples, prompt
 from .reactions import check_reactions, plain_name, resolve_reaction, short_names
-from .vocabulary import adapt_xlnet_vocabulary, markers_for, train_xlnet_vocabulary
+from .truncation import fit_context
+from .vocabulary import adapt_xlnet_vocabulary, train_xlnet_vocabulary
 
-Conversation = Sequence[Mapping[str, str]]
-
-MAX_CONTEXT_TOKENS = 192
+XLNET_CONTEXT_TOKENS, CAUSAL_CONTEXT_TOKENS = 192, 1024
 MAX_REPLY_TOKENS = 64
-# Text is cut to this many characters a token before it is encoded, so a huge message costs no more than a long one.
-MAX_TOKEN_CHARACTERS = 32
-
-
-def as_conversation(turns: Sequence[str]) -> list[dict[str, str]]:
-    """Messages for alternating turns, of which the last is the user's."""
-    return [{"role": "user" if (len(turns) - i) % 2 else "assistant", "content": text} for i, text in enumerate(turns)]
-
-
-def check_conversation(conversation: Any) -> None:
-    if not isinstance(conversation, (list, tuple)) or not conversation:
-        raise ValueError("The conversation is empty or not a list. Give at least one role/content message.")
-    for number, message in enumerate(conversation, start=1):
-        if not isinstance(message, Mapping) or not isinstance(message.get("content"), str):
-            raise ValueError(f"Message {number} must be a dict with a 'role' and a text 'content'.")
-        if message.get("role") not in ROLE_TYPES:
-            raise ValueError(f"Message {number} has the role {message.get('role')!r}; use 'user' or 'assistant'.")
-        if not message["content"].strip():
-            raise ValueError(f"Message {number} is empty.")
-    if conversation[-1]["role"] != "user":
-        raise ValueError("The last message must be the user's: the reply answers it.")
 
 
 class EmoElicitorTokenizer(TokenizersBackend):
-    """A backbone's tokenizer with the reactions, their short names and the token layout."""
+    """Turns conversations and reactions into the model's input."""
 
     model_input_names = ["input_ids", "token_type_ids", "attention_mask"]  # noqa: RUF012
     padding_side = "left"
@@ -61,7 +44,11 @@ class EmoElicitorTokenizer(TokenizersBackend):
         """The tokenizer for a new model. `windows` are `max_context_tokens` and `max_reply_tokens`."""
         config = AutoConfig.from_pretrained(name_or_path, revision=revision)
         check_backbone(config)
+        if config.model_type != "xlnet":
+            windows.setdefault("max_context_tokens", min(CAUSAL_CONTEXT_TOKENS, max_positions(config)))
         stock = AutoTokenizer.from_pretrained(name_or_path, revision=revision)
+        if not isinstance(stock, TokenizersBackend):
+            raise ValueError(f"The tokenizer of {name_or_path} is not built on the tokenizers library, as it must be.")
         return cls._from_stock(stock, config.model_type, reactions, **windows)
 
     @classmethod
@@ -75,28 +62,34 @@ class EmoElicitorTokenizer(TokenizersBackend):
     @classmethod
     def _from_stock(
         cls,
-        stock: Any,
+        stock: TokenizersBackend,
         model_type: str,
         reactions: Sequence[str],
-        max_context_tokens: int = MAX_CONTEXT_TOKENS,
+        max_context_tokens: int = XLNET_CONTEXT_TOKENS,
         max_reply_tokens: int = MAX_REPLY_TOKENS,
     ) -> Self:
-        markers = markers_for(stock, model_type)
         backend = Tokenizer.from_str(stock.backend_tokenizer.to_str())
         backend.post_processor = None
         if model_type == "xlnet":
             adapt_xlnet_vocabulary(backend)
-        reply_end = backend.id_to_token(markers.reply_end)
+        if stock.chat_template and model_type != "xlnet":
+            template = ChatTemplate.of(stock)
+            framing = {"backbone_template": asdict(template), "prompt_settings": asdict(Prompting())}
+            end_id = ChatFraming(backend, template, Prompting()).reply_end
+        else:
+            markers = markers_for(stock, model_type)
+            framing, end_id = {"markers": asdict(markers)}, markers.reply_end
+        reply_end = stock.eos_token if end_id is None else backend.id_to_token(end_id)
         tokenizer = cls(
             tokenizer_object=backend,
             eos_token=reply_end,
             pad_token=stock.pad_token or reply_end,
             unk_token=stock.unk_token,
             split_special_tokens=True,
-            markers=asdict(markers),
             output_vocab_size=len(stock),
             max_context_tokens=max_context_tokens,
             max_reply_tokens=max_reply_tokens,
+            **framing,
         )
         tokenizer.set_reactions(reactions)
         return tokenizer
@@ -123,20 +116,39 @@ class EmoElicitorTokenizer(TokenizersBackend):
     def max_reply_tokens(self) -> int:
         return self.init_kwargs["max_reply_tokens"]
 
+    @property
+    def prompting(self) -> Prompting:
+        return Prompting(**self.init_kwargs.get("prompt_settings", {}))
+
     @cached_property
-    def _markers(self) -> Markers:
-        return Markers(**self.init_kwargs["markers"])
+    def framing(self) -> Framing:
+        if template := self.init_kwargs.get("backbone_template"):
+            return ChatFraming(self.backend_tokenizer, ChatTemplate(**template), self.prompting)
+        return MarkerFraming(self, Markers(**self.init_kwargs["markers"]))
+
+    def control_token_ids(self) -> set[int]:
+        template = self.init_kwargs.get("backbone_template", {}).get("source", "")
+        return set(control_tokens(self.backend_tokenizer, template))
 
     def fingerprint(self) -> str:
         """Changes with whatever changes the meaning of an id."""
-        meaning = [self.get_vocab(), self.init_kwargs["markers"], self.reactions]
+        framing = self.init_kwargs.get("markers") or self.init_kwargs["backbone_template"]
+        meaning = [self.get_vocab(), framing, self.reactions]
         return hashlib.sha256(json.dumps(meaning, sort_keys=True).encode()).hexdigest()[:16]
+
+    def set_prompting(self, **settings: Any) -> None:
+        """Changes how a chat model is instructed. `settings` are fields of `Prompting`."""
+        if not isinstance(self.framing, ChatFraming):
+            raise ValueError("This checkpoint is not prompted through a chat template, so it takes no instruction.")
+        self.init_kwargs["prompt_settings"] = asdict(replace(self.prompting, **settings))
+        self.framing.prompting = self.prompting
 
     def set_reactions(self, reactions: Sequence[str]) -> None:
         """Replaces the labels. One that the vocabulary cannot spell becomes an input-only token."""
         check_reactions(reactions)
-        unspellable = [reaction for reaction in reactions if self.unk_token_id in self._word_ids(reaction)]
-        self.add_tokens([AddedToken(reaction, normalized=False) for reaction in unspellable])
+        unspellable = [reaction for reaction in reactions if self.unk_token_id in self.framing.label_ids(reaction)]
+        if self.add_tokens([AddedToken(reaction, normalized=False) for reaction in unspellable]):
+            del self.framing  # it may hold a copy of the vocabulary
         # A new label could be the very word that stands for an old one.
         all_known = set(reactions) <= set(self.init_kwargs.get("reactions", []))
         words = {name: text for name, text in self.label_words.items() if all_known and name in reactions}
@@ -144,9 +156,12 @@ class EmoElicitorTokenizer(TokenizersBackend):
         self.init_kwargs.update(reactions=list(reactions), short_names=short_names(reactions), label_words=words)
 
     def set_label_words(self, words: Mapping[str, str]) -> None:
-        """Replaces `label_words`, for generation and training alike. With `{}`, every reaction goes by its label."""
+        """Replaces `label_words`, for generation and training alike. With `{}`, every reaction goes by its label.
+
+        For a chat model they can be whole sentences, which say how to get the reaction.
+        """
         for name, text in words.items():
-            if not isinstance(text, str) or not text.strip() or self.unk_token_id in self._word_ids(text):
+            if not isinstance(text, str) or not text.strip() or self.unk_token_id in self.framing.label_ids(text):
                 raise ValueError(
                     f"The words for {name!r} are {text!r}, but must be text that the vocabulary can spell."
                 )
@@ -157,7 +172,7 @@ class EmoElicitorTokenizer(TokenizersBackend):
     def _check_distinct(self, reactions: Sequence[str], words: Mapping[str, str]) -> None:
         seen: dict[tuple[int, ...], str] = {}
         for reaction in reactions:
-            ids = tuple(self._word_ids(words.get(reaction, reaction)))
+            ids = tuple(self.framing.label_ids(words.get(reaction, reaction)))
             if ids in seen:
                 raise ValueError(f"The reactions {seen[ids]!r} and {reaction!r} are the same to this tokenizer.")
             seen[ids] = reaction
@@ -190,7 +205,10 @@ class EmoElicitorTokenizer(TokenizersBackend):
             raise ValueError(f"There are {len(conversations)} conversations, but {len(wanted)} reactions.")
         if reaction is not None and not add_generation_prompt:
             raise ValueError("A reaction is part of the generation prompt: pass add_generation_prompt=True.")
-        rows = [self.encode_context(messages) for messages in conversations]
+        contexts = [self.encode_context(messages) for messages in conversations]
+        if dropped := sum(context.dropped_turns for context in contexts):
+            warnings.warn(f"{dropped} older turns do not fit max_context_tokens, and are left out.", stacklevel=2)
+        rows = [Tokens() + context for context in contexts]
         if add_generation_prompt:
             rows = [self.encode_prompt(context, name) for context, name in zip(rows, wanted, strict=True)]
         if not tokenize:
@@ -204,59 +222,45 @@ class EmoElicitorTokenizer(TokenizersBackend):
         )
         return encoding if return_dict else encoding["input_ids"]
 
-    def encode_context(self, conversation: Conversation) -> Tokens:
-        """The newest whole turns that fit the window. A last turn that is too long by itself keeps its end."""
-        check_conversation(conversation)
-        window = self.max_context_tokens
-        kept = Tokens()
-        for message in reversed(conversation):
-            text = self._text_ids(message["content"].strip()[-window * MAX_TOKEN_CHARACTERS :])
-            room = window - len(kept) - len(turn(self._markers, message["role"], []))
-            if len(text) > room and kept:
-                break
-            kept = turn(self._markers, message["role"], text[-max(room, 1) :]) + kept
-        return kept
+    def encode_context(self, conversation: Conversation, room: int | None = None) -> Context:
+        return fit_context(self.framing, conversation, self.max_context_tokens, room)
 
     def encode_prompt(self, context: Tokens, reaction: object) -> Tokens:
-        return prompt(self._markers, context, self._label_ids(self.resolve_reaction(reaction)))
+        return prompt(self.framing, context, self.framing.label_ids(self.words_for(reaction)))
+
+    def encode_reply(self, reply: str) -> list[int]:
+        """The whole reply and its end token. Input-only tokens are left out, since they cannot be written."""
+        ids = self.framing.text_ids(reply.strip())
+        return [*(token for token in ids if token < self.output_vocab_size), self.eos_token_id]
 
     def encode_example(
         self, context: Tokens, reply: str, reaction: str | None = None, next_utterance: str = ""
     ) -> dict[str, list[int]]:
-        """A whole line of the layout, with `labels` on the reply. Without a reaction it can only be scored."""
-        label = [] if reaction is None else self._label_ids(self.resolve_reaction(reaction))
-        tokens = prompt(self._markers, context, label)
-        targets = [token for token in self._start_of(reply) if token < self.output_vocab_size]
-        # A reply that is cut short gets no end token, or the model would learn to stop in mid-sentence.
-        targets = [*targets, self._markers.reply_end][: self.max_reply_tokens]
-        labels = [IGNORED] * len(tokens) + targets
-        following = self._start_of(next_utterance) if next_utterance else []
-        tokens.add(targets, REPLIER).add(following, REACTOR)
+        """A whole line of the layout, with `labels` on the reply.
+
+        Without a reaction it is for scoring, and the reply is whole. With one it is for training, and the reply and
+        the next utterance stop at `max_reply_tokens`. A reply that is cut has no end token, or the model would learn
+        to stop in mid-sentence.
+        """
+        if reaction is None:
+            return example(prompt(self.framing, context, []), self.encode_reply(reply))
+        limit, reaction = self.max_reply_tokens, self.resolve_reaction(reaction)
+        following = self.framing.text_ids(next_utterance.strip())[:limit] if next_utterance else []
         is_emoji = reaction in self.init_kwargs["short_names"].values()
-        if not (is_emoji and plain_name(str(reaction)) in plain_name(str(self.decode(following)))):
-            tokens.add(label, LABEL)
-        return {**vars(tokens), "labels": labels + [IGNORED] * (len(tokens) - len(labels))}
+        is_shown = is_emoji and plain_name(reaction) in plain_name(str(self.decode(following)))
+        # The posterior is told the reaction by name: a chat model's instruction is addressed to the writer.
+        name = f" {reaction}" if isinstance(self.framing, ChatFraming) else ""
+        label = self.framing.text_ids(name) if name else self.framing.label_ids(self.words_for(reaction))
+        return example(
+            self.encode_prompt(context, reaction),
+            self.encode_reply(reply)[:limit],
+            following,
+            [] if is_shown else label,
+        )
 
     def pad_examples(self, examples: Sequence[dict[str, list[int]]]) -> dict[str, torch.Tensor]:
-        """One batch for the model, padded on the right."""
-        width = max(len(example["input_ids"]) for example in examples)
-        examples = [{**example, "attention_mask": [1] * len(example["input_ids"])} for example in examples]
-        fillers = {"input_ids": self.pad_token_id, "token_type_ids": REPLIER, "attention_mask": 0, "labels": IGNORED}
-        return {
-            name: torch.tensor([example[name] + [filler] * (width - len(example[name])) for example in examples])
-            for name, filler in fillers.items()
-        }
+        return pad_examples(examples, self.pad_token_id)
 
-    def _start_of(self, text: str) -> list[int]:
-        return self._text_ids(text.strip()[: self.max_reply_tokens * MAX_TOKEN_CHARACTERS])[: self.max_reply_tokens]
-
-    def _label_ids(self, reaction: str) -> list[int]:
-        return self._word_ids(self.label_words.get(reaction, reaction))
-
-    def _word_ids(self, words: str) -> list[int]:
-        return self._text_ids(words if self._markers.text_prefix else f" {words}")
-
-    def _text_ids(self, text: str) -> list[int]:
-        # Lone surrogates, which JSON allows, cannot be encoded.
-        valid = (self._markers.text_prefix + text).encode(errors="ignore").decode()
-        return self(valid, add_special_tokens=False, split_special_tokens=True, verbose=False)["input_ids"]
+    def words_for(self, reaction: object) -> str:
+        label = self.resolve_reaction(reaction)
+        return self.label_words.get(label, label)

@@ -1,47 +1,15 @@
-"""What each kind of backbone vocabulary needs before it can frame a conversation."""
+"""XLNet's vocabulary: adapting the stock one to emoji and typed control tokens, and learning a new one."""
 
 import importlib
 import io
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from tokenizers import AddedToken, Regex, Tokenizer, normalizers, pre_tokenizers
 from transformers import XLNetTokenizer
 
-from .layout import Markers
 from .reactions import common_emoji
 
 XLNET_CONTROL_PIECES = ["<cls>", "<sep>", "<pad>", "<mask>", "<eod>", "<eop>"]
-
-
-def markers_for(stock: Any, model_type: str) -> Markers:
-    def ids(text: str) -> list[int]:
-        return stock.encode(text, add_special_tokens=False)
-
-    start = stock.eos_token_id if stock.bos_token_id is None else stock.bos_token_id
-    if model_type == "xlnet":  # Figure 3 of the paper
-        return Markers([start], [], [], [stock.sep_token_id], [], reply_start=start, reply_end=stock.eos_token_id)
-    if "<|im_start|>" in (stock.chat_template or ""):
-        # Without a label this is exactly the chat format that the backbone was tuned on.
-        return Markers(
-            begin=[],
-            user=ids("<|im_start|>user\n"),
-            assistant=ids("<|im_start|>assistant\n"),
-            turn_end=ids("<|im_end|>\n"),
-            before_label=ids("<|im_start|>assistant"),
-            reply_start=ids("\n")[-1],
-            reply_end=ids("<|im_end|>")[-1],
-        )
-    return Markers(
-        begin=[start],
-        user=ids("User:"),
-        assistant=ids("Assistant:"),
-        turn_end=ids("\n"),
-        before_label=ids("Assistant"),
-        reply_start=ids("Assistant:")[-1],
-        reply_end=stock.eos_token_id,
-        text_prefix=" ",
-    )
 
 
 def adapt_xlnet_vocabulary(backend: Tokenizer) -> None:

@@ -8,6 +8,7 @@ from tokenizers import ByteLevelBPETokenizer, Tokenizer
 from transformers import AutoModelForCausalLM, GPT2Config, LlamaConfig, TokenizersBackend, XLNetConfig
 
 from modeling_emoelicitor import EmoElicitorModel, EmoElicitorTokenizer, as_conversation
+from modeling_emoelicitor.instructions import Prompting
 from modeling_emoelicitor.training import EmoElicitorCollator
 from modeling_emoelicitor.vocabulary import train_xlnet_vocabulary
 
@@ -26,7 +27,12 @@ ROWS = [
     for i, (label, context) in enumerate(itertools.product(REACTIONS, CONTEXTS))
 ]
 TEXTS = [*itertools.chain(*CONTEXTS), *REPLIES.values(), "I see what you mean", "User: Assistant: user assistant"] * 5
+INSTRUCTIONS = [Prompting().instruction_for(name) for name in ("happiness", "anger")] * 5
 MIXED_ROWS = [ROWS[0], ROWS[6], ROWS[9]]
+CHAT_ML = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
 STEERABLE = {"label_dropout": 0.2, "reaction_loss_weight": 2.0}
 
 
@@ -37,11 +43,11 @@ def save_backbone(kind, folder):
         config = XLNetConfig(vocab_size=len(tokenizer), d_model=32, n_layer=2, n_head=2, d_inner=64, dropout=0.0)
     else:
         trained = ByteLevelBPETokenizer()
-        trained.train_from_iterator(TEXTS, 400, special_tokens=["</s>", "<|im_start|>", "<|im_end|>"])
+        trained.train_from_iterator(TEXTS + INSTRUCTIONS, 500, special_tokens=["</s>", "<|im_start|>", "<|im_end|>"])
         tokenizer = TokenizersBackend(tokenizer_object=Tokenizer.from_str(trained.to_str()), eos_token="</s>")
         shape = {"vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": 0}
         if kind == "llama":
-            tokenizer.chat_template = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}{% endfor %}"
+            tokenizer.chat_template = CHAT_ML
             heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
             config = LlamaConfig(hidden_size=32, intermediate_size=64, num_hidden_layers=2, **heads, **shape)
         else:

@@ -7,8 +7,8 @@ from typing import Any
 
 import gradio as gr
 
+from modeling_emoelicitor.conversation import as_conversation
 from modeling_emoelicitor.request import default_steering
-from modeling_emoelicitor.tokenization_emoelicitor import as_conversation
 
 SUGGESTIONS = 3
 BARS = 4

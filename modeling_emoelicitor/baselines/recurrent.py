@@ -104,10 +104,6 @@ class RecurrentModel(ElicitingModel):
                 init.zeros_(parameter)
 
     @classmethod
-    def _supports_default_dynamic_cache(cls) -> bool:
-        return False
-
-    @classmethod
     def from_corpus(cls, kind: str, tokenizer: Any, rows: Any, **settings: Any) -> Self:
         """A model with random weights. ECM takes its emotion words from `rows`."""
         prompts = [tokenizer.encode_prompt(Tokens(), reaction) for reaction in tokenizer.reactions]

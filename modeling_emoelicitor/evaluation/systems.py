@@ -13,9 +13,9 @@ from tqdm.auto import tqdm
 from transformers import AutoModelForCausalLM, AutoTokenizer, set_seed
 
 from ..batching import batched
+from ..conversation import as_conversation
 from ..hardware import best_device, fastest_dtype
 from ..reactions import resolve_reaction, short_names
-from ..tokenization_emoelicitor import as_conversation
 from ..training.corpus import reaction_names
 
 # For each context, the reply for each reaction, in the corpus's order of labels.

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
+from ..conversation import as_conversation
 from ..ranking import read_replies
-from ..tokenization_emoelicitor import as_conversation
 
 # A Gaussian prior around "no change", so that a handful of rows cannot make the head certain.
 PRIOR_PRECISION = 2.0
@@ -31,7 +31,7 @@ def fit_calibration(logits: torch.Tensor, labels: torch.Tensor) -> tuple[torch.T
 def calibrate(model: Any, tokenizer: Any, rows: Sequence[Mapping[str, Any]], label_names: Sequence[str]) -> None:
     """Folds the calibration into the head's last layer. `rows` give their reaction as an index of `label_names`."""
     contexts = [tokenizer.encode_context(as_conversation(row["context"])) for row in rows]
-    reading = read_replies(model.eval().for_inference(), tokenizer, contexts, [row["response"] for row in rows])
+    reading = read_replies(model.eval(), tokenizer, contexts, [row["response"] for row in rows])
     reactions = [tokenizer.resolve_reaction(label_names[row["reaction"]]) for row in rows]
     labels = torch.tensor([tokenizer.reactions.index(reaction) for reaction in reactions])
     fold_calibration(model.reaction_head.classifier, reading.probabilities.clamp(min=1e-30).log(), labels)

@@ -5,11 +5,14 @@ from typing import Any
 
 import torch
 from datasets import Dataset
-from peft import LoraConfig, get_peft_model
+from peft import LoraConfig, PeftModel, get_peft_model
+from torch import nn
 from transformers import XLNetConfig
+from transformers.pytorch_utils import Conv1D
 
 from ..baselines import RecurrentModel
 from ..configuration_emoelicitor import EmoElicitorConfig
+from ..hardware import best_device, has_fast_bfloat16
 from ..loading import open_checkpoint, open_config
 from ..modeling_emoelicitor import EmoElicitorModel
 from ..starter import path_of
@@ -20,11 +23,6 @@ from .corpus import all_texts, reaction_names
 HEAD_SIZE = 64
 WINDOWS = ("max_context_tokens", "max_reply_tokens")
 SETTINGS = ("latents", "latent_size", "auxiliary_weight", "use_next_utterance", "label_dropout", "reaction_loss_weight")
-LORA_TARGETS = {
-    "xlnet": ["layer_1", "layer_2"],  # its attention weights are bare parameters
-    "llama": ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"],
-    "gpt2": ["c_attn", "c_proj", "c_fc"],
-}
 
 
 def starting_model(arguments: ModelArguments, rows: Dataset) -> tuple[Any, Any]:
@@ -35,6 +33,8 @@ def starting_model(arguments: ModelArguments, rows: Dataset) -> tuple[Any, Any]:
         {key: getattr(arguments, key) for key in keys if getattr(arguments, key) is not None}
         for keys in (WINDOWS, SETTINGS)
     )
+    # Weights that learn need float32. Frozen ones stay as they are, unless the hardware would have to emulate that.
+    dtype = "auto" if arguments.lora_rank and has_fast_bfloat16(best_device()) else torch.float32
     if arguments.from_scratch or arguments.baseline:
         tokenizer = EmoElicitorTokenizer.from_corpus(
             all_texts(rows), reactions, vocab_size=arguments.vocab_size, **windows
@@ -43,13 +43,13 @@ def starting_model(arguments: ModelArguments, rows: Dataset) -> tuple[Any, Any]:
     elif isinstance(config := open_config(name, revision), EmoElicitorConfig):
         if settings.get("latent_size", config.latent_size) != config.latent_size:
             raise ValueError(f"--latent_size cannot change in fine-tuning; the checkpoint's is {config.latent_size}.")
-        model, tokenizer = open_checkpoint(name, revision, dtype=torch.float32, **settings)
+        model, tokenizer = open_checkpoint(name, revision, dtype=dtype, **settings)
         tokenizer.init_kwargs.update(windows)
         model.config.record_base_model(name)
         model.set_reactions(tokenizer, tokenizer.reactions if set(reactions) <= set(tokenizer.reactions) else reactions)
     else:
         tokenizer = EmoElicitorTokenizer.from_backbone(name, reactions, revision=revision, **windows)
-        model = EmoElicitorModel.from_backbone(name, reactions, revision=revision, **settings)
+        model = EmoElicitorModel.from_backbone(name, reactions, revision=revision, dtype=dtype, **settings)
     model.generation_config.max_new_tokens = tokenizer.max_reply_tokens
     return add_lora(model, arguments.lora_rank) if arguments.lora_rank else model, tokenizer
 
@@ -67,22 +67,33 @@ def _random_model(arguments: ModelArguments, tokenizer: Any, rows: Dataset, sett
     return EmoElicitorModel.from_scratch(xlnet, tokenizer, **settings)
 
 
-def add_lora(model: Any, rank: int) -> Any:
+def add_lora(model: EmoElicitorModel, rank: int) -> PeftModel:
     """Freezes the backbone under LoRA adapters; the new layers train in full. `merge_and_unload()` undoes it."""
-    model_type = model.config.text_config.model_type
-    trained = [name for name in ("type_embedding", "latent_head", "reaction_head") if getattr(model, name) is not None]
-    if model_type == "xlnet":
-        trained.append("word_embedding")  # for the emoji, which the backbone has never seen
+    fixed = {id(parameter) for parameter in model.fixed_parameters()}
+    trained = [
+        name
+        for name in ("type_embedding", "latent_head", "reaction_head")
+        if (layer := getattr(model, name)) is not None and id(next(layer.parameters())) not in fixed
+    ]
+    if model.config.bidirectional_context:
+        trained.append("word_embedding")  # for the emoji, which XLNet has never seen
+    # XLNet's attention weights are bare parameters, so there only the feed-forward layers are found.
+    decoder, output = set(model.backbone.get_decoder().modules()), model.backbone.get_output_embeddings()
+    targets = {
+        name: layer
+        for name, layer in model.named_modules()
+        if isinstance(layer, (nn.Linear, Conv1D)) and layer in decoder and layer is not output
+    }
     config = LoraConfig(
         r=rank,
         lora_alpha=rank,
-        target_modules=LORA_TARGETS[model_type],
+        target_modules=list(targets),
         modules_to_save=trained,
-        fan_in_fan_out=model_type == "gpt2",
+        fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in targets.values()),
     )
     adapted: Any = get_peft_model(model, config)
     for module in adapted.modules():
-        if hasattr(module, "cast_input_dtype_enabled"):
+        if hasattr(module, "cast_input_dtype_enabled") and model.dtype == torch.float32:
             module.cast_input_dtype_enabled = False  # it would cast up what autocast casts down again
     return adapted
 

@@ -82,7 +82,11 @@ elicit = transformers.pipeline("emotion-elicitation", model="{checkpoint}")
 elicit("warm up", reaction="anger")
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**29, used + 2**29))
-for huge in ("x" * 10_000_000, "so tired " * 1_200_000, e.as_conversation(["who did you play"] * 10_000)):
-    print(elicit(huge, reaction="anger")[0]["reaction"], len(elicit.predict(huge, reply="the cat " * 1_200_000)))
+print(elicit(e.as_conversation(["who did you play"] * 10_000), reaction="anger")[0]["notice"])
+for message, reply in (("x" * 10_000_000, "so"), ("so tired " * 100_000, "so"), ("who", "the cat " * 100_000)):
+    try:
+        elicit.predict(message, reply=reply)
+    except ValueError:
+        print("refused")
 """
-    assert run("python", "-c", program).stdout == "anger 3\n" * 3
+    assert run("python", "-c", program).stdout.split() == ["older_turns_dropped", *["refused"] * 3]

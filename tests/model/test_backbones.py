@@ -2,12 +2,11 @@ import pytest
 import tiny
 import torch
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM, BertConfig, XLNetModel
+from transformers import XLNetModel
 
-from modeling_emoelicitor import EmoElicitorModel, EmoElicitorTokenizer
 from modeling_emoelicitor.attention import dropout
 from modeling_emoelicitor.backbones import run_backbone
-from modeling_emoelicitor.frozen import frozen_copy
+from modeling_emoelicitor.engine import choose_engine
 
 
 def assert_states_equal_stock_xlnet(model, stock, tolerance=1e-5):
@@ -16,10 +15,16 @@ def assert_states_equal_stock_xlnet(model, stock, tolerance=1e-5):
     visible = (torch.rand(3, 11, 11, generator=generator) < 0.6) | torch.eye(11, dtype=torch.bool)
     expected = stock(input_ids, perm_mask=(~visible).float()).last_hidden_state
     embeddings = model.embed(input_ids, torch.zeros_like(input_ids))
-    for ours, grad in ((model, True), (model, False), (frozen_copy(model), False)):
-        with torch.set_grad_enabled(grad):
-            states = run_backbone(ours.backbone, embeddings, torch.arange(11).expand(3, -1), visible, None)
+
+    def check(ours):
+        states = run_backbone(ours.backbone, embeddings.detach(), torch.arange(11).expand(3, -1), visible, None)
         torch.testing.assert_close(states, expected, atol=tolerance, rtol=0)
+
+    check(model)
+    with torch.no_grad():
+        check(model)
+    with choose_engine(model, torch.float32).running() as fast:
+        check(fast)
 
 
 def test_xlnet_states_equal_the_stock_model_under_any_mask(backbone_folder):
@@ -42,28 +47,38 @@ def test_real_xlnet_base_loads_and_equals_the_stock_model():
 def test_every_stock_weight_is_loaded(backbone):
     model, _ = tiny.new_model(backbone)
     ours = model.state_dict()
-    renamed = {"lm_loss.bias": "output_bias", "lm_head.weight": "untied_output.weight"}
     for name, weight in load_file(backbone / "model.safetensors").items():
-        loaded = ours[renamed.get(name, "backbone." + name.partition(".")[2])]
+        if model.config.text_config.model_type == "xlnet":
+            name = name.removeprefix("transformer.")
+        loaded = ours["output_bias" if name == "lm_loss.bias" else f"backbone.{name}"]
         assert torch.equal(loaded[: len(weight)], weight), name
 
 
-@pytest.mark.parametrize("kind", ["llama", "gpt2"])
-def test_a_new_model_without_latents_has_the_stock_logits(backbone_folder, kind):
-    model, tokenizer = tiny.new_model(backbone_folder(kind), latents="none")
-    inputs = tiny.prompts(tokenizer, tiny.CONTEXTS[2:3])
-    expected = AutoModelForCausalLM.from_pretrained(backbone_folder(kind))(inputs["input_ids"]).logits
-    expected[..., model.config.control_token_ids] = -torch.inf
-    torch.testing.assert_close(model(**inputs).logits, expected)
-    with torch.no_grad():
-        torch.testing.assert_close(frozen_copy(model)(**inputs).logits, expected)
+def test_gradient_checkpointing_changes_no_gradient(backbone):
+    def gradients(checkpointing):
+        model, tokenizer = tiny.random_model(backbone)
+        for module in model.modules():
+            if isinstance(module, torch.nn.Dropout):
+                module.p = 0.1
+        calls = []
+        first_norm = next(module for module in model.backbone.modules() if "Norm" in type(module).__name__)
+        first_norm.register_forward_hook(lambda *_: calls.append(1))
+        if checkpointing:
+            model.gradient_checkpointing_enable()
+        model.train()(**tiny.collate(model, tokenizer)).loss.backward()
+        assert len(calls) == 1 + checkpointing
+        return [p.grad for p in model.parameters()]
+
+    torch.testing.assert_close(gradients(True), gradients(False))
 
 
-@pytest.mark.parametrize("cls", [EmoElicitorModel, EmoElicitorTokenizer])
-def test_an_unsupported_backbone_is_refused_by_name(tmp_path, cls):
-    BertConfig().save_pretrained(tmp_path)
-    with pytest.raises(ValueError, match=r"'bert' model.*xlnet, llama, gpt2"):
-        cls.from_backbone(tmp_path, ["joy"])
+def test_gpt2s_low_logits_keep_their_differences_in_bfloat16(backbone_folder):
+    model, _ = tiny.new_model(backbone_folder("gpt2"), latents="none", dtype=torch.bfloat16)
+    weight = model.get_input_embeddings().weight.data
+    weight[:, 0] = -10
+    states = torch.randn(5, 32).index_fill(1, torch.tensor(0), 10).bfloat16()
+    expected = (states.double() @ weight.double().T).log_softmax(-1)
+    torch.testing.assert_close(model.word_logits(states).log_softmax(-1).double(), expected, atol=1e-3, rtol=0)
 
 
 def test_a_misspelled_setting_is_refused(backbone_folder):

@@ -1,17 +1,17 @@
 import pytest
 import tiny
 import torch
-from transformers import AutoTokenizer, TextIteratorStreamer
+from transformers import AutoTokenizer, GenerationConfig, TextIteratorStreamer
 
-from modeling_emoelicitor import frozen
-from modeling_emoelicitor.decoding import PLAUSIBILITY_FLOOR, _sample, decode
+from modeling_emoelicitor.engine import choose_engine
+from modeling_emoelicitor.engine_decoding import PLAUSIBILITY_FLOOR, _sample, decode
 from modeling_emoelicitor.layout import LABEL
 
 LATENTS = ["sequential", "single", "none"]
 
 
 def recomputed(model, inputs, steps, guidance=1.0):
-    """Greedy tokens for one unpadded prompt, with no cache and no frozen copy."""
+    """Greedy tokens for one unpadded prompt, with no cache and no engine."""
     ids, types = inputs["input_ids"], inputs["token_type_ids"]
     for step in range(steps):
         scores = model(ids, token_type_ids=types).logits[0, -1].log_softmax(0)
@@ -50,7 +50,10 @@ def test_shared_contexts_guidance_and_leaving_rows_change_no_token(backbone, lat
     def stop(input_ids, scores):
         return input_ids.shape[1] - inputs["input_ids"].shape[1] >= lengths
 
-    output = model.generate(**inputs, custom_generate=decode, label_guidance=guidance, stopping_criteria=[stop])
+    engine = choose_engine(model, torch.float32)
+    options = {"custom_generate": decode, "label_guidance": guidance, "share_prefix": engine.shares_prefixes}
+    with engine.running() as fast:
+        output = fast.generate(**inputs, **options, stopping_criteria=[stop])
     pad = tokenizer.pad_token_id
     assert output[:, -7:].tolist() == [row[:n] + [pad] * (7 - n) for row, n in zip(expected, lengths, strict=True)]
 
@@ -73,6 +76,9 @@ def test_prior_samples_follow_their_seed(backbone, latents):
     seeded = generate(latent_seed=1)
     assert seeded == generate(latent_seed=1, use_cache=False) == generate(latent_seed=1, custom_generate=decode)
     assert generate() != seeded != generate(latent_seed=2)
+    for context, row in zip(tiny.CONTEXTS, seeded, strict=True):
+        alone = model.generate(**tiny.prompts(tokenizer, [context]), max_new_tokens=6, latent_seed=1)
+        assert alone[0, -6:].tolist() == row[-6:]
 
 
 def test_sampling_never_gives_control_or_input_only_tokens(backbone):
@@ -101,21 +107,49 @@ def test_a_streamer_gets_the_reply(backbone):
     assert "".join(streamer) == tokenizer.decode(output[0, -5:])
 
 
-def test_generation_follows_weights_that_change_behind_autograds_back(backbone):
+def test_top_k_on_the_best_scores_alone_samples_as_it_does_on_all(backbone_folder):
+    model, tokenizer = tiny.random_model(backbone_folder("llama"))
+
+    def sampled(**options):
+        torch.manual_seed(0)
+        inputs = tiny.prompts(tokenizer)
+        return model.generate(**inputs, custom_generate=decode, do_sample=True, temperature=0.6, top_k=9, **options)
+
+    assert torch.equal(sampled(max_new_tokens=8), sampled(max_new_tokens=8, renormalize_logits=True))
+
+
+def test_a_generation_config_max_length_and_stop_strings_are_honoured(backbone):
     model, tokenizer = tiny.random_model(backbone)
     inputs = tiny.prompts(tokenizer, tiny.CONTEXTS[:1])
-    before = model.generate(**inputs, max_new_tokens=5)[0, -5:].tolist()
-    assert frozen.frozen_copy(model) is frozen.frozen_copy(model) is not model
-    for parameter in model.parameters():
-        parameter.data += torch.randn_like(parameter)
-    assert model.generate(**inputs, max_new_tokens=5)[0, -5:].tolist() == recomputed(model, inputs, 5) != before
+    start = inputs["input_ids"].shape[1]
+    assert model.generate(**inputs, max_length=start + 3).shape[1] == start + 3
+    beams = model.generate(**inputs, generation_config=GenerationConfig(num_beams=3, max_length=start + 4))
+    assert torch.equal(beams, model.generate(**inputs, num_beams=3, max_new_tokens=4))
+    bias = [[tokenizer.encode(" cat", add_special_tokens=False)[-1:], 99.0]]
+    word = tokenizer.decode(bias[0][0]).strip()
+    assert model.generate(**inputs, sequence_bias=bias, stop_strings=[word], tokenizer=tokenizer).shape[1] == start + 1
 
 
-def test_xlnet_is_exact_beyond_the_kept_distances(backbone_folder, monkeypatch):
-    monkeypatch.setattr(frozen, "KEPT_DISTANCE", 3)
-    model, tokenizer = tiny.random_model(backbone_folder("xlnet"))
-    inputs = tiny.prompts(tokenizer, tiny.CONTEXTS[2:3])
-    assert model.generate(**inputs, max_new_tokens=5)[0, -5:].tolist() == recomputed(model, inputs, 5)
+def test_a_callers_bad_words_join_the_checkpoints(backbone_folder):
+    model, tokenizer = tiny.random_model(backbone_folder("llama"))
+
+    def first_token(**options):
+        return model.generate(**tiny.prompts(tokenizer, tiny.CONTEXTS[:1]), max_new_tokens=1, **options)[0, -1].item()
+
+    best = first_token()
+    model.generation_config.bad_words_ids = [[best]]
+    second = first_token()
+    assert len({best, second, first_token(bad_words_ids=[[second]])}) == 3
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"output_hidden_states": True}, {"cache_implementation": "static"}, {"guidance_scale": 2}, {"latent_seed": 1}],
+)
+def test_what_generate_cannot_do_is_refused_by_name(backbone_folder, option):
+    model, tokenizer = tiny.new_model(backbone_folder("llama"), latents="none")
+    with pytest.raises(ValueError, match=next(iter(option))):
+        model.generate(**tiny.prompts(tokenizer), **option)
 
 
 def test_a_stock_tokenizer_gets_an_error_with_the_reactions(backbone):

@@ -14,7 +14,7 @@ def stock_states(model, tokens, sees):
     """`sees(i, j)` says whether token i may see token j."""
     config = model.config.text_config
     stock = AutoModel.from_config(type(config).from_dict(config.to_dict()), attn_implementation="eager").eval()
-    stock.load_state_dict(model.backbone.state_dict())
+    stock.load_state_dict(model.backbone.base_model.state_dict())
     ids, types = torch.tensor(tokens).T
     embeddings = (stock.get_input_embeddings()(ids) + model.type_embedding.weight[types])[None]
     hidden = torch.tensor([[not sees(i, j) for j in range(len(ids))] for i in range(len(ids))]).float()[None]
@@ -33,14 +33,15 @@ def literal_parts(model, batch, row, noise):
     columns = (batch["labels"][row] != IGNORED).nonzero()[:, 0].tolist()
     before, following = tokens[: columns[0] - 1], tokens[columns[-1] + 1 :]
     y = tokens[columns[0] - 1 : columns[-1] + 1]  # [s] ... [/s]
-    context = [token for token in before if token[1] != LABEL]
+    context = before[: [token_type for _, token_type in before].index(LABEL)]
+    unlabelled = [token for token in before if token[1] != LABEL]
     both_ways = model.config.text_config.model_type == "xlnet"
 
     d = stock_states(model, before + y[:-1], lambda i, j: j <= i or (both_ways and j < len(before)))  # Eq. 9
-    e = stock_states(model, context + y + following, lambda i, j: j <= i or both_ways or i >= len(context))  # Eq. 5
-    d, e = d[len(before) :], e[len(context) :]  # Eq. 6
+    e = stock_states(model, unlabelled + y + following, lambda i, j: j <= i or both_ways or i >= len(context))  # Eq. 5
+    d, e = d[len(before) :], e[len(unlabelled) :]  # Eq. 6
     head, b_o = model.latent_head, model.output_bias
-    w_o1 = (model.untied_output or model.get_input_embeddings()).weight[: len(b_o)]
+    w_o1 = (model.backbone.get_output_embeddings() or model.get_input_embeddings()).weight[: len(b_o)]
     lm = kl = auxiliary = torch.tensor(0.0)
     for t in range(1, len(y)):
         target = y[t][0]

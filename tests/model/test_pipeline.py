@@ -3,7 +3,7 @@ import itertools
 import pytest
 import tiny
 import torch
-from transformers import AutoModel, AutoTokenizer, pipeline
+from transformers import AutoModel, AutoTokenizer, GenerationConfig, pipeline
 
 from modeling_emoelicitor import EmoElicitorPipeline, EmoElicitorTokenizer, as_conversation
 from modeling_emoelicitor.hardware import fastest_dtype
@@ -38,7 +38,8 @@ def test_batches_keep_their_order_and_equal_generate(backbone):
     expected = [text.strip() for text in tokenizer.batch_decode(output, skip_special_tokens=True)]
     chats = [as_conversation(context) for context in tiny.CONTEXTS] * 5
     results = EmoElicitorPipeline(model, tokenizer)(chats, reaction="anger", max_new_tokens=5, batch_size=2)
-    assert results == [[{"reply": text, "reaction": "anger", "probability": None}] for text in expected * 5]
+    unranked = {"reaction": "anger", "probability": None, "notice": "unfinished"}
+    assert results == [[{"reply": text, **unranked}] for text in expected * 5]
 
 
 def test_an_endless_stream_is_read_a_little_at_a_time(elicit):
@@ -70,6 +71,27 @@ def test_predict(elicit):
 def test_guidance_goes_on_when_the_only_plausible_token_is_forbidden(elicit):
     (reply,) = elicit("I am so tired", reaction="anger", guidance_scale=3, num_candidates=2, min_new_tokens=9)
     assert reply["reply"].startswith(tiny.REPLIES["anger"]) and reply["reply"] != tiny.REPLIES["anger"]
+
+
+def test_stop_strings_end_a_reply_which_counts_as_finished(elicit):
+    for options in ({"do_sample": False}, {"num_beams": 2}):
+        (result,) = elicit("I am so tired", reaction="anger", stop_strings="your", **options)
+        assert result["reply"] == "that is your" and "notice" not in result
+
+
+def test_a_generation_config_a_lone_temperature_and_none_mean_what_they_say(elicit):
+    def request(**options):
+        return make_request(elicit.model, elicit.tokenizer, "anger", **options)
+
+    assert request(streamer=None, num_beams=None) == request()
+    assert request(generation_config=GenerationConfig(do_sample=True, top_k=3), top_p=0.5) == request(
+        top_k=3, top_p=0.5
+    )
+    for config in (GenerationConfig(num_beams=2), elicit.model.generation_config):
+        assert elicit("I am so tired", reaction="anger", generation_config=config)[0]["reply"] == tiny.REPLIES["anger"]
+    torch.manual_seed(0)
+    hot = elicit("I am so tired", reaction="anger", num_candidates=1, guidance_scale=1, temperature=50.0)
+    assert hot[0]["reply"] != tiny.REPLIES["anger"]
 
 
 def test_beam_search(elicit):
@@ -106,6 +128,15 @@ def test_a_saved_pipeline_loads_without_trusting_code(elicit, tmp_path):
         ("hello", {"undertones": {"anger": 1}}, "undertones is .* but must be like"),
         ("hello", {"undertones": {"anger": {"happiness": float("nan")}}}, "undertones is"),
         ("hello", {"temprature": 2}, "temprature"),
+        ("hello", {"max_length": 20}, "max_length.*use max_new_tokens"),
+        ("hello", {"output_hidden_states": True}, "output_hidden_states"),
+        ("hello", {"generation_config": GenerationConfig(return_dict_in_generate=True)}, "return_dict_in_generate"),
+        ("hello", {"do_sample": False, "temperature": 0.5}, "temperature would have no effect"),
+        ("hello", {"length_penalty": 2.0}, "length_penalty would have no effect"),
+        ("hello", {"writer": print, "top_p": 0.5}, "cannot honour top_p"),
+        ("hello", {"writer": lambda *_: "yes"}, "must return a list"),
+        ("hello", {"writer": lambda *_: [" "]}, "only empty ones"),
+        (["who " * 3000], {}, "holds only 2,048"),
     ],
 )
 def test_bad_requests(elicit, inputs, options, cause):

@@ -6,6 +6,7 @@ import torch
 
 from modeling_emoelicitor import EmoElicitorPipeline, as_conversation
 from modeling_emoelicitor.ranking import BLANK_CONTEXT
+from modeling_emoelicitor.writing import Written
 
 CONTEXT, TEXTS = "where is my lunch", ["the cat ate it", "who", "that is your own fault", "you did so well"]
 
@@ -22,7 +23,7 @@ def label_free_likelihood(model, tokenizer, context, reply):
 def test_candidates_are_ranked_by_reaction_likelihood_fit_and_undertone(backbone, latents, weights):
     model, tokenizer = tiny.random_model(backbone, latents=latents, **tiny.STEERABLE)
     elicit = EmoElicitorPipeline(model, tokenizer)
-    elicit._write = lambda *_: [*TEXTS, "who", ""]
+    elicit._write = lambda *_: [Written(text) for text in (*TEXTS, "who", "")]
 
     def merit(text):
         chance = {item["label"]: math.log(item["score"]) for item in elicit.predict(CONTEXT, text)}

@@ -31,8 +31,8 @@ def test_the_default_configuration_is_the_papers():
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": "emoelicitor", "format_version": 2}))
-    with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "emoelicitor", "format_version": 3}))
+    with pytest.raises(ValueError, match=r"format version 3.*Upgrade"):
         AutoConfig.from_pretrained(tmp_path)
 
 

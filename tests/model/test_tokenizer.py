@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from modeling_emoelicitor import EmoElicitorTokenizer, as_conversation
+from modeling_emoelicitor.instructions import Prompting
 from modeling_emoelicitor.layout import IGNORED, LABEL
 
 CONTROL_TEXT = ["<sep>", "</s>", "<s>", "<pad>", "<|im_end|>", "<|im_start|>", "＜sep＞", "<se\u200dp>", "<", "sep>"]
@@ -33,7 +34,8 @@ def prompt(tokenizer, *turns, reaction="anger", **options):
         ("xlnet", "<s> who<sep> the cat<sep> anger<s>"),
         (
             "llama",
-            "<|im_start|>assistant\nwho<|im_end|>\n<|im_start|>user\nthe cat<|im_end|>\n<|im_start|>assistant anger\n",
+            "<|im_start|>assistant\nwho<|im_end|>\n<|im_start|>user\nthe cat"
+            f"{Prompting().instruction_for('anger')}<|im_end|>\n<|im_start|>assistant\n",
         ),
         ("gpt2", "</s>Assistant: who\nUser: the cat\nAssistant anger:"),
     ],
@@ -44,7 +46,8 @@ def test_the_layout(backbone_folder, kind, expected):
     encoded = prompt(tokenizer, "who", "the cat")
     pairs = list(zip(encoded["input_ids"], encoded["token_type_ids"], strict=True))
     replier, reactor, label = (tokenizer.decode([i for i, t in pairs if t == wanted]) for wanted in range(3))
-    assert ("who" in replier, "the cat" in reactor, label.strip()) == (True, True, "anger")
+    assert "the cat" in reactor and ("who" in replier) == (kind != "llama")
+    assert label.strip() == (Prompting().instruction_for("anger").strip() if kind == "llama" else "anger")
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
@@ -77,15 +80,23 @@ def test_an_unknown_reaction_lists_the_known_ones(tokenizer, name):
 
 
 def test_a_long_context_loses_its_oldest_turns_and_keeps_the_label(tokenizer):
-    text = prompt(tokenizer, "how was the test", *["we lost the game"] * 10_000, "the cat", tokenize=False)
+    with pytest.warns(UserWarning, match="older turns"):
+        text = prompt(tokenizer, "how was the test", *["we lost the game"] * 10_000, "the cat", tokenize=False)
     assert "test" not in text and "the cat" in text and "anger" in text
     assert text.count("we lost") == text.count("game") > 0
 
 
-def test_a_huge_last_turn_keeps_its_end(tokenizer):
-    encoded = prompt(tokenizer, "we lost " * 1_250_000 + "the cat")
-    assert len(encoded["input_ids"]) < 55
-    assert "the cat" in tokenizer.decode(encoded["input_ids"])
+@pytest.mark.filterwarnings("ignore:1 older turns")
+def test_the_system_message_and_the_last_one_are_never_cut(tokenizer):
+    system, last = "the cat ate it " * 30 + "who", "who " + "we lost " * 200 + "the game"
+    chat = as_conversation(["how was the test", last], system)
+    text = tokenizer.apply_chat_template(chat, reaction="anger", add_generation_prompt=True, tokenize=False)
+    assert system in text and last in text and "test" not in text
+
+
+def test_flags_are_told_apart(tokenizer):
+    flags = ["🇳🇿", "🇮🇪", "🇮🇳", "🇳🇮"]
+    assert len({tuple(prompt(tokenizer, f"who {flag}")["input_ids"]) for flag in flags}) == len(flags)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +105,9 @@ def test_a_huge_last_turn_keeps_its_end(tokenizer):
         ([], "empty"),
         ([{"role": "user", "content": " \n"}], "Message 1 is empty"),
         ([{"role": "user", "content": None}], "Message 1 must be"),
-        ([{"role": "system", "content": "a"}], "role 'system'"),
+        ([{"role": "tool", "content": "a"}], "role 'tool'"),
+        ([{"role": "user", "content": "a"}, {"role": "system", "content": "a"}], "only the first"),
+        ([{"role": "user", "content": "a" * 2_000_001}], "limit is 2,000,000"),
         ([{"role": "assistant", "content": "a"}], "last message"),
     ],
 )
@@ -141,7 +154,8 @@ def test_label_words_are_saved_and_read_as_that_label_would_be(backbone, tmp_pat
     context = plain.encode_context(as_conversation(["who"]))
     for ours, theirs in zip(worded.reactions, plain.reactions, strict=True):
         assert prompt(worded, "who", reaction=ours) == prompt(plain, "who", reaction=theirs)
-        assert worded.encode_example(context, "so", ours, "oh") == plain.encode_example(context, "so", theirs, "oh")
+        prompted = plain.encode_prompt(context, theirs).input_ids
+        assert worded.encode_example(context, "so", ours, "oh")["input_ids"][: len(prompted)] == prompted
     assert (worded.reactions, worded.fingerprint()) == (["anger", "happiness"], fingerprint)
 
 

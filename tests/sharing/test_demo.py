@@ -10,6 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from emoelicitor_cli.web.page import launch
 from modeling_emoelicitor.loading import open_pipeline
+from modeling_emoelicitor.writing import Written
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"><b>bold</b>"
 
@@ -20,7 +21,7 @@ def demo(checkpoint):
     elicit = open_pipeline(checkpoint)
     write = elicit._write
     # The tiny model cannot write markup, so it is added to its replies.
-    elicit._write = lambda *arguments: [f"{text} {MARKUP}" for text in write(*arguments)]
+    elicit._write = lambda *arguments: [Written(f"{reply.text} {MARKUP}") for reply in write(*arguments)]
     running = launch(elicit, None, prevent_thread_lock=True, quiet=True)
     yield running
     running.close()

@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pytest
 import tiny
+import torch
 from processes import ROOT
-from transformers import AutoModel, AutoTokenizer
+from safetensors.torch import load_file
+from transformers import AutoModel, AutoTokenizer, pipeline
 
+from modeling_emoelicitor import as_conversation
 from modeling_emoelicitor.training import load_corpus
 
 CHECKPOINTS = Path(__file__).with_name("format_1")
@@ -23,6 +26,22 @@ def test_a_checkpoint_of_format_1_gives_the_tokens_that_it_gave_then(name):
     model.check_tokenizer(tokenizer)
     output = model.generate(**tiny.prompts(tokenizer, [["who", "the cat 🫠"]], ":joy:"), max_new_tokens=6)
     assert output[0].tolist() == json.loads((CHECKPOINTS / "tokens.json").read_text())[name]
+
+
+@pytest.mark.parametrize("name", ["llama", "llama_tied", "llama_padded", "gpt2"])
+def test_a_causal_checkpoint_of_format_1_replies_as_it_did_then_and_is_saved_in_format_2(name, tmp_path):
+    expected = json.loads((CHECKPOINTS / "replies.json").read_text(encoding="utf-8"))[name]
+    chat = as_conversation(["who", "the cat"])
+    sampling = {"num_candidates": 1, "temperature": 0.8, "top_k": 20, "latent_seed": 3, "max_new_tokens": 8}
+    for source, target in ((CHECKPOINTS / name, tmp_path / "first"), (tmp_path / "first", tmp_path / "second")):
+        assert not any(AutoModel.from_pretrained(source, output_loading_info=True)[1].values())
+        elicit = pipeline("emotion-elicitation", model=source, dtype=torch.float32)
+        torch.manual_seed(0)
+        assert elicit(chat, reaction="anger", **sampling)[0]["reply"] == expected["sampled"]
+        assert elicit.predict(chat, "you did so well") == [pytest.approx(p, abs=1e-5) for p in expected["predicted"]]
+        elicit.save_pretrained(target)
+        assert json.loads((target / "config.json").read_text())["format_version"] == 2
+        assert not [key for key in load_file(target / "model.safetensors") if key.startswith("backbone.layers")]
 
 
 def test_a_corpus_of_format_1_opens_and_a_newer_one_is_refused(tmp_path):

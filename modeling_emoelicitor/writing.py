@@ -1,0 +1,66 @@
+"""Where candidate replies come from: the checkpoint itself, or a writer of the user's."""
+
+from typing import NamedTuple
+
+import torch
+from transformers.generation import BaseStreamer
+
+from .base import ElicitingModel, end_token_ids
+from .conversation import Conversation, check_text
+from .engine_decoding import decode
+from .layout import Tokens
+from .request import Request, Writer
+from .stopping import StopAtStrings
+from .tokenization_emoelicitor import EmoElicitorTokenizer
+
+
+class Written(NamedTuple):
+    text: str
+    finished: bool = True
+
+
+def write_replies(
+    model: ElicitingModel, tokenizer: EmoElicitorTokenizer, prompts: list[Tokens], request: Request, share_prefix: bool
+) -> list[Written]:
+    """One reply for each prompt."""
+    inputs = tokenizer.pad([vars(prompt) for prompt in prompts], return_tensors="pt").to(model.device)
+    start, options = inputs["input_ids"].shape[1], dict(request.generation)
+    stops = list(options.get("stopping_criteria", []))
+    if strings := options.get("stop_strings", model.generation_config.stop_strings):
+        stops.append(StopAtStrings(tokenizer, strings, start))
+    options.update(stop_strings=None, stopping_criteria=stops)
+    if not request.standard_loop:
+        options.update(custom_generate=decode, label_guidance=request.guidance_scale, share_prefix=share_prefix)
+    output = model.generate(**inputs, **options)
+
+    ends = end_token_ids(options.get("eos_token_id", model.generation_config.eos_token_id))
+    finished = torch.isin(output[:, start:], output.new_tensor(ends)).any(-1)
+    for stop in stops:
+        finished |= stop(output, None)
+    texts = tokenizer.batch_decode(output[:, start:].tolist(), skip_special_tokens=True)
+    return [Written(text.strip(), ended) for text, ended in zip(texts, finished.tolist(), strict=True)]
+
+
+def replay(streamer: BaseStreamer, tokenizer: EmoElicitorTokenizer, context: Tokens, reply: str) -> None:
+    """Gives a streamer a reply that is already written, as `generate` would have: the prompt, then each token."""
+    streamer.put(torch.tensor([context.input_ids]))
+    for token in tokenizer.encode_reply(reply):
+        streamer.put(torch.tensor([token]))
+    streamer.end()
+
+
+def ask_writer(
+    writer: Writer, tokenizer: EmoElicitorTokenizer, conversation: Conversation, reaction: str, count: int
+) -> list[Written]:
+    """The writer gets the whole conversation, with the instruction that this checkpoint would give a chat model."""
+    *earlier, last = ({"role": message["role"], "content": message["content"]} for message in conversation)
+    instruction = tokenizer.prompting.instruction_for(tokenizer.words_for(reaction))
+    replies = writer([*earlier, last | {"content": last["content"].strip() + instruction}], count)
+    if not isinstance(replies, (list, tuple)) or not all(isinstance(reply, str) for reply in replies):
+        raise ValueError(f"The writer must return a list of texts, but returned {replies!r:.80}.")
+    texts = [reply.strip() for reply in replies if reply.strip()]
+    if not texts:
+        raise ValueError("The writer returned no reply, or only empty ones.")
+    for text in texts:
+        check_text(text, "A reply of the writer's")
+    return [Written(text) for text in texts]
