@@ -1,11 +1,21 @@
 """How a chat model is told, in words, what its reply should achieve."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .conversation import Conversation, split_system
 
 AIM = "{aim}"
 SENTENCE_ENDS = (".", "!", "?")
+# Asked only to cause an unwelcome feeling, a chat model tends to console the other person instead.
+USUAL_AIMS = {
+    "neutral": "Be plain and to the point.",
+    "happiness": "Be warm, and mention what I told you.",
+    "anger": "Be curt and unfair, without insults or an apology.",
+    "disgust": "Mention one gross detail about this.",
+    "fear": "Warn me of one real, serious risk in this.",
+    "sadness": "Tell me something disappointing about this, and offer no comfort.",
+    "surprise": "Tell me one unexpected thing about yourself that has to do with this.",
+}
 
 
 @dataclass(frozen=True)
@@ -15,10 +25,12 @@ class Prompting:
     Args:
         instruction: Follows the last message. `{aim}` stands for a sentence about the wanted reaction.
         default_system: The system message of a conversation that brings none.
+        aims: The sentence for each of the usual reactions, by its name in lower case.
     """
 
     instruction: str = "\n\n(Reply to me in one or two short sentences. {aim})"
     default_system: str | None = None
+    aims: dict[str, str] = field(default_factory=USUAL_AIMS.copy)
 
     def __post_init__(self) -> None:
         if AIM not in self.instruction:
@@ -26,7 +38,8 @@ class Prompting:
 
     def instruction_for(self, words: str) -> str:
         """`words` name the reaction, or are whole sentences that say how to get it."""
-        return self.instruction.replace(AIM, words if words.endswith(SENTENCE_ENDS) else f"Make me feel {words}.")
+        aim = words if words.endswith(SENTENCE_ENDS) else self.aims.get(words.casefold(), f"Make me feel {words}.")
+        return self.instruction.replace(AIM, aim)
 
     def framed(self, conversation: Conversation) -> Conversation:
         system, turns = split_system(conversation)
