@@ -12,9 +12,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from workloads import SMOLLM, Workload, weight_counts
 
 from modeling_emoelicitor import as_conversation, starter_checkpoint
-from modeling_emoelicitor.hardware import keep_freed_memory
 from modeling_emoelicitor.loading import open_pipeline
-from modeling_emoelicitor.pipeline_emoelicitor import KEPT_BYTES
 from modeling_emoelicitor.request import PAPER_DECODING
 
 NEW_TOKENS = 20
@@ -69,7 +67,7 @@ def our_pipeline(work: Workload, job: Job, dtype: str, model: str | None = None)
     # At best each context is read once, and a step takes as long as its arithmetic or reading the weights does.
     layers, output = weight_counts(elicit.model)
     flops, size = work.limits[elicit.compute_dtype], elicit.compute_dtype.itemsize
-    context = mean(sum(len(elicit.preprocess(chat)) for chat in chats) for chats in job.inputs(work)[1:])
+    context = mean(sum(len(elicit.tokenizer.encode_context(chat)) for chat in chats) for chats in job.inputs(work)[1:])
     step = (layers + output) * max(2 * job.rows / flops, size / work.limits["memory"])
     timing.limit = job.replies * NEW_TOKENS / (2 * layers * context / flops + NEW_TOKENS * step)
     return timing
@@ -87,7 +85,7 @@ def stock_reply(work: Workload, job: Job) -> Timing:
     elicit = open_pipeline(starter_checkpoint(), "cpu")
     replies = elicit([chats[0] for chats in job.inputs(work)], reaction=elicit.reactions, do_sample=False)
     tokens = round(mean(len(elicit.tokenizer.encode(item["reply"])) + 1 for items in replies for item in items))
-    model = AutoModelForCausalLM.from_pretrained(elicit.model.config.base_model, dtype=torch.float32)
+    model = AutoModelForCausalLM.from_pretrained(elicit.model.config.base_model)
 
     def call(chats: list[Any]) -> None:
         ids = job.prompts(elicit.tokenizer, chats, return_tensors="pt")["input_ids"]
@@ -108,7 +106,6 @@ def stock_generate(work: Workload, job: Job, dtype: torch.dtype) -> Timing:
     model = AutoModelForCausalLM.from_pretrained(
         work.folder / "stock-xlnet" if xlnet else SMOLLM, dtype=torch.float32 if xlnet else dtype
     )
-    keep_freed_memory(KEPT_BYTES)  # as the pipeline does
     sampling = {"do_sample": True, "top_k": TOP_K, "num_return_sequences": job.guided_candidates}
 
     def call(chats: list[Any]) -> None:

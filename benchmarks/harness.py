@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from modeling_emoelicitor.frozen import PackedLinear
+
+from modeling_emoelicitor.engine_layers import Product
 
 
 @dataclass
@@ -41,13 +42,17 @@ def time_calls(call: Callable[[Any], Any], inputs: list[Any], units_each: int) -
     return Timing(units_each * len(timed) / sum(timed), warm_up)
 
 
+def _packed(weight: torch.Tensor, dtype: torch.dtype) -> Product:
+    return Product([torch.nn.Parameter(weight.clone())], [], dtype)
+
+
 def machine_limits() -> dict[Any, float]:
     """FLOP/s of a large product for each dtype, and bytes a second read from memory."""
     limits: dict[Any, float] = {}
     for dtype in (torch.float32, torch.bfloat16):
-        layer, values = PackedLinear(torch.randn(3072, 768), None, dtype), torch.randn(1024, 768, dtype=dtype)
+        layer, values = _packed(torch.randn(3072, 768), dtype), torch.randn(1024, 768, dtype=dtype)
         limits[dtype] = 2 * 1024 * 768 * 3072 / min(seconds(layer, values) for _ in range(10))
-    layer = PackedLinear(torch.ones(2**17, 1024), None, torch.float32)
+    layer = _packed(torch.ones(2**17, 1024), torch.float32)
     limits["memory"] = 2**29 / min(seconds(layer, torch.ones(1, 1024)) for _ in range(10))
     return limits
 

@@ -1,6 +1,6 @@
 """What bfloat16 costs in perplexity, and how time and memory grow with the job.
 
-python benchmarks/limits.py --data CORPUS --model CHECKPOINT [--model ...] [--stream-model SMALL_CHECKPOINT]
+python benchcounts/limits.py --data CORPUS --model CHECKPOINT [--model ...] [--stream-model SMALL_CHECKPOINT]
 """
 
 import argparse
@@ -11,8 +11,10 @@ from typing import Any
 import psutil
 import torch
 from harness import isolated, seconds
+from torch.nn import functional as F
 
 from emoelicitor_cli.loading import quieten
+from modeling_emoelicitor.engine import choose_engine
 from modeling_emoelicitor.loading import open_pipeline
 from modeling_emoelicitor.request import PAPER_DECODING
 from modeling_emoelicitor.training import EmoElicitorCollator, load_corpus
@@ -21,27 +23,27 @@ from modeling_emoelicitor.training.corpus import reaction_names
 OPTIONS: dict[str, Any] = {**PAPER_DECODING, "min_new_tokens": 20, "max_new_tokens": 20}
 
 
-@torch.inference_mode()
 def perplexities(name: str, data: str) -> list[float]:
     """Of 100 held-out replies, through the code that generation runs, in float32 and bfloat16."""
-    elicit, rows = open_pipeline(name), load_corpus(data)["validation"].shuffle(0).take(100)
+    elicit, rows = open_pipeline(name, dtype="float32"), load_corpus(data)["validation"].shuffle(0).take(100)
     collator = EmoElicitorCollator(elicit.tokenizer, elicit.model.config, reaction_names(rows))
     results = []
     for dtype in (torch.float32, torch.bfloat16):
-        model, losses = elicit.model.for_inference(dtype), []
-        for batch in (collator([row]) for row in rows):
-            columns = (batch["labels"][0] >= 0).nonzero()[:, 0]
-            ids, types = (batch[key][:, : columns[-1]] for key in ("input_ids", "token_type_ids"))
-            logits = model(ids, token_type_ids=types, logits_to_keep=len(columns)).logits[0].float()
-            losses += torch.nn.functional.cross_entropy(logits, batch["labels"][0, columns], reduction="none").tolist()
+        losses = []
+        with choose_engine(elicit.model, dtype).running() as model:
+            for batch in (collator([row]) for row in rows):
+                columns = (batch["labels"][0] >= 0).nonzero()[:, 0]
+                ids, types = (batch[key][:, : columns[-1]] for key in ("input_ids", "token_type_ids"))
+                logits = model(ids, token_type_ids=types, logits_to_keep=len(columns)).logits[0].float()
+                losses += F.cross_entropy(logits, batch["labels"][0, columns], reduction="none").tolist()
         results.append(math.exp(sum(losses) / len(losses)))
     return results
 
 
 def one_call(name: str, context_tokens: int, batch: int) -> float:
     elicit = open_pipeline(name)
-    elicit.tokenizer.init_kwargs["max_context_tokens"] = context_tokens
-    chats = [f"{'We talked about the trip again. ' * context_tokens}{index}" for index in range(batch)]
+    sentence = "We talked about the trip again now."  # eight tokens
+    chats = [f"{index} {' '.join([sentence] * (context_tokens // 8))}" for index in range(batch)]
     elicit("Hello", reaction=elicit.reactions[0], **OPTIONS)
     return seconds(lambda: elicit(chats, reaction=elicit.reactions[0], batch_size=batch, **OPTIONS))
 
@@ -51,8 +53,8 @@ def stream(name: str) -> dict[int, float]:
     elicit = open_pipeline(name)
     chats = (f"I have {index} things to do" + ", and more" * (index % 20) for index in itertools.count())
     results = itertools.islice(elicit(chats, reaction=elicit.reactions[0], **PAPER_DECODING, max_new_tokens=8), 10_000)
-    marks = (count for count, _ in enumerate(results, start=1) if count in (1000, 5000, 10_000))
-    return {count: round(psutil.Process().memory_info().rss / 2**30, 2) for count in marks}
+    counts = (count for count, _ in enumerate(results, start=1) if count in (1000, 5000, 10_000))
+    return {count: round(psutil.Process().memory_info().rss / 2**30, 2) for count in counts}
 
 
 def main() -> None:

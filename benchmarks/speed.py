@@ -44,7 +44,7 @@ def smollm_generation(work: Workload) -> None:
 
 
 def default_reply(work: Workload) -> None:
-    runs = {"stock greedy `generate`, float32": stock_reply, "ours, the starter's default": starter_reply}
+    runs = {"stock greedy `generate`": stock_reply, "ours, the starter's default": starter_reply}
     compare(
         "One reply", "Replies/s", [(name, partial(run, work, Job("smollm", calls=7))) for name, run in runs.items()]
     )

@@ -1,6 +1,7 @@
 """Training contenders: the same loss and batches, with a fused Adam. The first step is left out of the rate."""
 
 import time
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,10 +10,9 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel, TrainerCallback
 from transformers.trainer_callback import PrinterCallback
-from workloads import SMOLLM, Workload, weight_counts
+from workloads import Workload, weight_counts
 
 from modeling_emoelicitor.branches import Sections
-from modeling_emoelicitor.heads import Gaussian
 from modeling_emoelicitor.loading import open_checkpoint
 from modeling_emoelicitor.training import (
     EmoElicitorCollator,
@@ -39,8 +39,14 @@ def sections_of(batch: dict[str, torch.Tensor]) -> Sections:
     return Sections(batch["token_type_ids"], batch["attention_mask"].bool(), batch["labels"])
 
 
+def open_for_training(folder: Path, lora_rank: int) -> tuple[Any, Any]:
+    """As the `train` command does: only frozen weights keep their own precision."""
+    prepare_cpu_for_training()
+    return open_checkpoint(folder, dtype="auto" if lora_rank else torch.float32)
+
+
 def our_trainer(work: Workload, name: str, dtype: torch.dtype, lora_rank: int = 0) -> Timing:
-    model, tokenizer = open_checkpoint(work.folder / name)
+    model, tokenizer = open_for_training(work.folder / name, lora_rank)
     layers, output = weight_counts(model)
     arguments = EmoElicitorTrainingArguments(
         str(work.folder / "run"),
@@ -71,11 +77,12 @@ def our_trainer(work: Workload, name: str, dtype: torch.dtype, lora_rank: int = 
 
 def stock_passes(work: Workload, name: str, dtype: torch.dtype, lora_rank: int = 0) -> Timing:
     """Two padded passes through the stock backbone. The heads are ours, applied only where the reply is."""
-    model, tokenizer = open_checkpoint(work.folder / name)
+    model, tokenizer = open_for_training(work.folder / name, lora_rank)
     xlnet = name == "xlnet"
-    prepare_cpu_for_training()
-    del model.backbone
-    model.backbone = AutoModel.from_pretrained(work.folder / "stock-xlnet" if xlnet else SMOLLM, dtype=torch.float32)
+    if xlnet:  # a causal backbone is the stock model already
+        model.backbone = AutoModel.from_pretrained(work.folder / "stock-xlnet")
+        table = model.backbone.resize_token_embeddings(len(tokenizer), mean_resizing=False).weight
+        model.word_logits = lambda states: F.linear(states, table[: len(model.output_bias)], model.output_bias)
     model.backbone.train()
     if lora_rank:
         add_lora(model, lora_rank)
@@ -94,7 +101,7 @@ def stock_passes(work: Workload, name: str, dtype: torch.dtype, lora_rank: int =
             options = {"perm_mask": (~visible).float()}
         else:  # without a mask, the causal pass takes the fastest kernel
             options = {"attention_mask": visible[:, None] if both_ways.any() else None, "use_cache": False}  # type: ignore
-        return model.backbone(inputs_embeds=model.embed(ids, types), **options).last_hidden_state[wanted]
+        return model.backbone.base_model(inputs_embeds=model.embed(ids, types), **options).last_hidden_state[wanted]
 
     def step(rows: list[Any]) -> None:
         batch = collator(rows)
@@ -103,11 +110,11 @@ def stock_passes(work: Workload, name: str, dtype: torch.dtype, lora_rank: int =
         with torch.autocast("cpu", torch.bfloat16, dtype == torch.bfloat16):
             decoder = states(batch, part.prior().selected, (part.context | part.label) & xlnet, part.predicting)
             encoder = states(batch, everything, everything & (~part.context | xlnet), part.reply)
-            posterior, prior = Gaussian.from_layer(head.posterior(encoder)), Gaussian.from_layer(head.prior(decoder))
+            posterior, prior = head.posterior_of(encoder), head.prior_of(decoder, decoder)
             latents = posterior.sample(torch.randn_like(posterior.mean))
             loss = (
                 F.cross_entropy(model.word_logits(decoder) + head(decoder, latents), targets)
-                + F.cross_entropy(F.linear(latents, head.auxiliary.weight, model.output_bias), targets)
+                + F.cross_entropy(head.auxiliary_logits(latents, model.output_bias), targets)
                 + posterior.kl_to(prior).sum(-1).mean()
             )
         loss.backward()

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from ctranslate2.converters import TransformersConverter
-from transformers import XLNetLMHeadModel
+from transformers import PreTrainedModel, XLNetLMHeadModel
 
 from modeling_emoelicitor import EmoElicitorConfig, EmoElicitorModel, EmoElicitorTokenizer
 from modeling_emoelicitor.batching import batched
@@ -58,7 +58,12 @@ def prepare_models(data: str, folder: Path) -> None:
     TransformersConverter(SMOLLM).convert(str(folder / "ctranslate2"), quantization="float32")
 
 
-def weight_counts(model: Any) -> tuple[int, int]:
+def weight_counts(model: PreTrainedModel) -> tuple[int, int]:
     """The weights that every token is multiplied by, and those that only a predicted token is."""
-    layers = [p for name, p in model.backbone.named_parameters() if "embed" not in name and not name.endswith(".r")]
-    return sum(p.numel() for p in layers), model.output_weight.numel() + model.latent_head.output.weight.numel()
+    layers = [
+        p for name, p in model.base_model.named_parameters() if ".layer" in f".{name}" and not name.endswith(".r")
+    ]
+    config = model.config
+    return sum(p.numel() for p in layers), config.output_vocab_size * (
+        config.text_config.hidden_size + config.latent_size
+    )

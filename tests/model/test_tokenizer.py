@@ -82,7 +82,7 @@ def test_an_unknown_reaction_lists_the_known_ones(tokenizer, name):
 def test_a_long_context_loses_its_oldest_turns_and_keeps_the_label(tokenizer):
     with pytest.warns(UserWarning, match="older turns"):
         text = prompt(tokenizer, "how was the test", *["we lost the game"] * 10_000, "the cat", tokenize=False)
-    assert "test" not in text and "the cat" in text and "anger" in text
+    assert "test" not in text and text.endswith(prompt(tokenizer, "the cat", tokenize=False).partition("the cat")[2])
     assert text.count("we lost") == text.count("game") > 0
 
 
