@@ -7,13 +7,14 @@ from typing import Any
 
 import datasets
 import emoji
+import phonenumbers
 import pyarrow.parquet as pq
 from datasets.fingerprint import Hasher
 from filelock import FileLock
 
-from .corpus import build_corpus
-from .options import Options
-from .sources import File, Inputs, find_sources
+from .corpus import build_corpus, settings_with
+from .files import File
+from .sources import Inputs, find_sources
 from .storage import data_files, file_digest, is_corpus
 
 
@@ -26,7 +27,7 @@ class CorpusBuilder(datasets.GeneratorBasedBuilder):
 
     def __init__(self, inputs: Inputs, *, cache_dir: str | None = None, num_proc: int = 1, **options: Any) -> None:
         self.inputs, self.num_proc, self.options = inputs, num_proc, options
-        self.fingerprint = _fingerprint(inputs, Options(**options))
+        self.fingerprint = _fingerprint(inputs, options)
         super().__init__(cache_dir=cache_dir, dataset_name="emoelicitor", config_id=f"default-{self.fingerprint}")
         self.corpus_dir = os.path.join(os.path.dirname(self.cache_dir), "corpus")
 
@@ -38,7 +39,7 @@ class CorpusBuilder(datasets.GeneratorBasedBuilder):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"):
             if not is_corpus(folder):
-                if _fingerprint(self.inputs, Options(**self.options)) != self.fingerprint:
+                if _fingerprint(self.inputs, self.options) != self.fingerprint:
                     raise ValueError("the inputs have changed since this builder was made: make a new one")
                 build_corpus(self.inputs, folder, num_proc=self.num_proc, **self.options)
         paths = {split: str(folder / name) for split, name in data_files(folder).items()}
@@ -50,7 +51,7 @@ class CorpusBuilder(datasets.GeneratorBasedBuilder):
             yield from enumerate(row for batch in file.iter_batches(1_000) for row in batch.to_pylist())
 
 
-def _fingerprint(inputs: Inputs, options: Options) -> str:
+def _fingerprint(inputs: Inputs, options: dict[str, Any]) -> str:
     """Of the content, since a modification time can survive a change; and of this package, which shapes the rows."""
     sources, _ = find_sources(inputs)
     paths = {source.path for source in sources if isinstance(source, File)}
@@ -58,5 +59,8 @@ def _fingerprint(inputs: Inputs, options: Options) -> str:
         label_file for folder in {path.parent for path in paths} for label_file in folder.glob("dialogues_emotion*")
     }
     contents = [file_digest(path) for path in (*sorted(paths), *sorted(Path(__file__).parent.rglob("*.py")))]
-    names = [(s.split, s.name if isinstance(s, File) else s.dataset._fingerprint) for s in sources]
-    return Hasher.hash(repr((contents, names, options, emoji.__version__)))
+    names = [(s.split, str(s) if isinstance(s, File) else s.dataset._fingerprint) for s in sources]
+    labeller = options.get("labeller")
+    settings = settings_with(labeller, {name: value for name, value in options.items() if name != "labeller"})
+    labeller_key = Hasher.hash(getattr(labeller, "cache_key", None) or labeller)
+    return Hasher.hash(repr((contents, names, settings, labeller_key, emoji.__version__, phonenumbers.__version__)))

@@ -2,15 +2,15 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from .conversation import Conversation, MalformedRecord
+from .conversation import Conversation
 from .options import Options
-from .readers import read
+from .readers import batches, identify_sources
 from .readers.transcripts import parse_transcript
-from .scan import Tally, _check_malformed
-from .sources import Inputs, find_sources
+from .sources import Inputs
+from .tally import Tally, check_repliers, parse_records
 from .turns import Turns
 
 
@@ -39,25 +39,25 @@ class Chat:
 
     @property
     def messages(self) -> list[Message]:
-        return _messages(self._conversation)
+        conversation = self._conversation
+        speakers = [conversation.names_of(speaker)[0] for speaker in conversation.who()]
+        return list(map(Message, speakers, conversation.texts, conversation.links()))
 
     def replies(self, context_turns: int = 10) -> Iterator[Reply]:
         """Each turn that answers someone; only the replier's, where that side is known."""
-        turns, messages, repliers = Turns(self._conversation), self.messages, self._conversation.repliers
+        turns, messages = Turns(self._conversation), self.messages
         system = [{"role": "system", "content": self.system}] if self.system else []
-        answered = set(turns.answered)
 
         def text(end: int) -> str:
             return "\n".join(messages[index].text for index in turns.messages(end))
 
-        for end, message in enumerate(messages):
-            is_whole = end not in turns.continued or end in answered
-            if turns.answered[end] >= 0 and is_whole and (repliers is None or turns.speakers[end] in repliers):
+        for end in turns.replies():
+            if self._conversation.may_reply(end, turns.speakers[end]):
                 context = [
                     {"role": "assistant" if back % 2 else "user", "content": text(turn)}
                     for back, turn in enumerate(turns.before(end, context_turns))
                 ]
-                yield Reply(system + context[::-1], text(end), message.speaker, end)
+                yield Reply(system + context[::-1], text(end), messages[end].speaker, end)
 
 
 def read_conversations(
@@ -71,30 +71,21 @@ def read_conversations(
         progress: Whether to show a progress bar.
         **options: The fields of [`Options`] that concern reading.
     """
-    settings = Options(**{"labels_from": "emoji"} | options)
-    for source in find_sources(inputs)[0]:
-        reading, tally = read(source, settings), Tally()
-        for line, record in reading.records:
-            try:
-                if isinstance(record, MalformedRecord):
-                    raise record
-                yield Chat(source.name, line, reading.parse(record))
-                tally.conversations += 1
-            except MalformedRecord as fault:
-                tally.add(Tally(malformed=1, problems=[(line, str(fault))]))
-                (on_skip or warnings.warn)(f"{source.name}, line {line}: {fault}")
-        _check_malformed(source, tally, settings)
+    settings = replace(Options(**options), label_column=None, labels_from="emoji")  # no label is read
+    sources, _ = identify_sources(inputs, settings)
+    tallies = [Tally() for _ in sources]
+    for index, reading, records in batches(sources, settings, progress=progress, max_records=1):
+        source, tally = sources[index], Tally()
+        for line, conversation in parse_records(str(source), records, reading.parse, settings, tally):
+            yield Chat(source.name, line, conversation)
+        for line, cause in tally.problems:
+            (on_skip or warnings.warn)(f"{source.name}, line {line}: {cause}")
+        tallies[index].add(tally)
+    for source, tally in zip(sources, tallies, strict=True):
+        tally.check_malformed(source, settings)
+    check_repliers(tallies, settings)
 
 
 def read_transcript(text: str) -> list[Message]:
     """The messages of a pasted chat, whose lines start with "Name:". Other lines continue the message above."""
     return [Message(*said, index - 1) for index, said in enumerate(parse_transcript(text.splitlines()))]
-
-
-def _messages(conversation: Conversation) -> list[Message]:
-    if conversation.speakers is None:
-        speakers = ["AB"[index % 2] for index in range(len(conversation.texts))]
-    else:
-        names = conversation.names or {}
-        speakers = [names.get(who, str(who) if isinstance(who, str | int) else "") for who in conversation.speakers]
-    return list(map(Message, speakers, conversation.texts, conversation.links()))

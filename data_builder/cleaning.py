@@ -9,21 +9,18 @@ import html.entities
 import re
 import string
 import unicodedata
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
 
 from .options import Options
-
-LINK_PLACEHOLDER = "[link]"
-EMAIL_PLACEHOLDER = "[email]"
+from .personal import names_of, replace_numbers, split_addresses
 
 _ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|([a-zA-Z0-9]+));")
 # Colour codes, controls that are not white space, lone surrogates, byte-order marks and zero-width spaces.
 _UNPRINTABLE = re.compile("\x1b\\[[0-9;]*m|[\0-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ud800-\udfff\ufeff\u200b]")
-_PATH = r"[\w\-.~:/?#\[\]@!$&'()*+,;=%|]*[\w/=#]"
-_LINK = rf"(?i:https?://|ftp://|\bwww\.){_PATH}|(?<![\w.@-])(?:[\w-]++\.)+[a-z]{{2,}}/{_PATH}"
-_EMAIL = r"(?<![\w.+%-])[\w.+%-]++@[\w-]+(?:\.[\w-]+)+"
-_ADDRESS = re.compile(f"({_LINK})|({_EMAIL})")
-_INNER_AT = re.compile(r"@(?<=[\w.+%-]@)")
-_MENTION = re.compile(r"@(?<![A-Za-z0-9]@)\w+(?:@\w+|[.-][a-z0-9]\w*)*")
+_TIME_OR_PRICE = r"\d{1,4}(?i:[ap]m?|h\d*|k|ish|c|x|ea|uhr|st|nd|rd|th)?\b|(?:noon|midnight|home|work)\b"
+_MENTION = re.compile(rf"@(?<![A-Za-z0-9]@)(?!{_TIME_OR_PRICE})\w+(?:@\w+|[.-][a-z0-9]\w*)*")
 _MARKUP_MENTION = re.compile(r"<@[!&]?\w+(?:\|[^<>]*)?>")  # as Slack and Discord export them
 _HASHTAG = re.compile(r"#(?<!\w#)\d*[^\W\d]\w*(?:#\w+)*")
 _ASCII_NOISE = (string.punctuation + string.whitespace).encode()
@@ -58,32 +55,58 @@ def digest(content: bytes) -> bytes:
 class Cleaner:
     def __init__(self, options: Options) -> None:
         recipe = options.recipe
-        self.keep_links = options.keep_links
-        self.keep_mentions = options.keep_mentions
+        self.keep_personal_data = options.keep_personal_data
+        self.keep_links = options.keep_links or options.keep_personal_data
+        self.keep_mentions = options.keep_mentions or options.keep_personal_data
         self.remove_hashtags = recipe.remove_hashtags
         self.max_repeats = recipe.max_repeats
         too_many = r"\1" * recipe.max_repeats + "+"
         self.repeated_character = re.compile(rf"(\D){too_many}")
         self.repeated_emoji = re.compile(f"([^\0-\x7f][\ufe0f\U0001f3fb-\U0001f3ff]){too_many}")
+        self.replaced: Counter[str] = Counter()  # personal data, by kind
+        self._plain_labels: set[tuple[str, frozenset[str]]] = set()
 
-    def __call__(self, text: str) -> str:
+    def __call__(self, text: str, people: frozenset[str] = frozenset()) -> str:
+        return self._clean(text, people, self._turn_prose)
+
+    def system(self, text: str, people: frozenset[str]) -> str:
+        """A system message keeps its lines and its Markdown."""
+        return "\n".join(self._clean(line, people, self._personal_prose) for line in text.splitlines()).strip()
+
+    def label(self, label: str, people: frozenset[str] = frozenset()) -> str:
+        if (label, people) in self._plain_labels:
+            return label
+        cleaned = self._clean(label, people, partial(self._personal_prose, in_label=True)) or "[name]"
+        if cleaned == label:
+            self._plain_labels.add((label, people))
+        return cleaned
+
+    def _clean(self, text: str, people: frozenset[str], clean_prose: Callable[[str, frozenset[str]], str]) -> str:
         if not text.isprintable():
             text = printable(text)
-        if "/" in text or "ww." in text or "WW." in text or ("@" in text and _INNER_AT.search(text)):
-            pieces = _ADDRESS.split(text)  # prose, link, e-mail, prose, ...
-            pieces[::3] = map(self._clean_prose, pieces[::3])
-            if not self.keep_links:
-                pieces[1::3] = [link and LINK_PLACEHOLDER for link in pieces[1::3]]
-                pieces[2::3] = [email and EMAIL_PLACEHOLDER for email in pieces[2::3]]
+        if pieces := split_addresses(text):
+            pieces[::3] = [clean_prose(prose, people) for prose in pieces[::3]]
+            for start, kind in () if self.keep_links else ((1, "link"), (2, "email")):
+                self.replaced[kind] += sum(map(bool, pieces[start::3]))
+                pieces[start::3] = [address and f"[{kind}]" for address in pieces[start::3]]
             text = "".join(filter(None, pieces))
         else:
-            text = self._clean_prose(text)
+            text = clean_prose(text, people)
         text = text.strip()
         return " ".join(text.split()) if "  " in text else text
 
-    def _clean_prose(self, text: str) -> str:
+    def _personal_prose(self, text: str, people: frozenset[str], in_label: bool = False) -> str:
         if "@" in text and not self.keep_mentions:
-            text = _MENTION.sub("", _MARKUP_MENTION.sub("", text) if "<@" in text else text)
+            for pattern in (_MARKUP_MENTION, _MENTION) if "<@" in text else (_MENTION,):
+                text, mentions = pattern.subn("", text)
+                self.replaced["mention"] += mentions
+        if self.keep_personal_data:
+            return text
+        text = replace_numbers(text, self.replaced)
+        return names_of(people).replace(text, self.replaced, in_label=in_label) if people else text
+
+    def _turn_prose(self, text: str, people: frozenset[str]) -> str:
+        text = self._personal_prose(text, people)
         if "#" in text and self.remove_hashtags:
             text = _HASHTAG.sub("", text)
         if self.max_repeats:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-Reactions = Sequence[tuple[object, str]]  # who put which emoji on a message
+Reactions = Sequence[tuple[object, str]]  # who put which emoji on a message; None if the export does not say who
 
 
 class Conversation(NamedTuple):
@@ -15,17 +15,32 @@ class Conversation(NamedTuple):
     parents: Sequence[int] | None = None  # an earlier index, or -1; None: each message answers the one before
     system: str | None = None
     reactions: Mapping[int, Reactions] | None = None  # by the index of the message
-    names: Mapping[object, str] | None = None  # of the speakers, as they are shown; None: a speaker is its own name
+    aliases: Mapping[object, tuple[str, ...]] | None = None  # each speaker's shown name, then other names and role
     people: frozenset[str] = frozenset()  # the personal names that the text may mention
     repliers: frozenset[object] | None = None  # the speakers whose turns are replies; None: everyone's
-    example_of: str | None = None  # set where this is one ready-made row: the id of its conversation, or ""
+    only_reply: int | None = None  # in a ready-made example, the one message that is a reply
+    identity: bytes | None = None  # shared by the ready-made examples of one conversation
 
     def who(self) -> Sequence[object]:
-        return self.speakers or [index % 2 for index in range(len(self.texts))]
+        return self.speakers or ["AB"[index % 2] for index in range(len(self.texts))]
 
     def links(self) -> Sequence[int]:
         return self.parents or range(-1, len(self.texts) - 1)
 
+    def may_reply(self, index: int, speaker: object) -> bool:
+        return self.only_reply in (None, index) and (self.repliers is None or speaker in self.repliers)
+
+    def names_of(self, speaker: object) -> tuple[str, ...]:
+        return self.aliases[speaker] if self.aliases else (str(speaker) if isinstance(speaker, str | int) else "",)
+
 
 class MalformedRecord(ValueError):
     """One record cannot be read, though the rest of its file may be fine."""
+
+
+class Ambiguous(ValueError):
+    """The input can be read in two ways, and only the user can say which."""
+
+
+class FoundLabel(Exception):
+    """Ends a reading that began without knowing whether labels come from a column."""

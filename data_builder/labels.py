@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 import emoji
 
+from .cleaning import Cleaner
 from .emojis import MOJITALK, emoji_name, find_emoji, strip_emoji
 from .options import Options
-from .readers.columns import as_name
+from .readers.values import as_name
 
 MAX_LABELS = 5_000
 
-Marks = tuple[str, ...]  # the emoji of a turn, repeats included, or its label from a column
+Candidates = tuple[str, ...]  # the emoji of a turn, repeats included, or its label from a column
 
 
 def given_labels(options: Options) -> list[str]:
@@ -23,7 +24,7 @@ def given_labels(options: Options) -> list[str]:
         if find_emoji(characters) and not re.search(r"[^\s,]", strip_emoji(characters)):
             labels += find_emoji(characters)
         else:
-            labels.append(as_name(typed))
+            labels.append(Cleaner(options).label(as_name(typed)))
     return list({label.casefold(): label for label in labels}.values())
 
 
@@ -34,23 +35,26 @@ def candidate_emoji(options: Options) -> list[str]:
 def check_emoji_labels(options: Options) -> None:
     if words := [label for label in given_labels(options) if emoji_name(label) is None]:
         raise ValueError(
-            f"--labels: {words[0]!r} is not an emoji, and no label column was read. Name one with --label-column"
+            f"--labels: {words[0]!r} is not an emoji, and no label column was read. Name one with --label-column, "
+            "or have a model apply these labels with --labeller facebook/bart-large-mnli"
         )
 
 
-class Labeller:
-    """Knows how often each mark stands in the corpus, and so which label a turn's marks come to."""
+class LabelSet:
+    """Knows how often each emoji or label stands in the corpus, and so which of a turn's candidates is its label."""
 
-    def __init__(self, options: Options, frequency: Counter[str], fixed: Sequence[str] | None) -> None:
+    def __init__(
+        self, options: Options, frequency: Counter[str], reactions: set[str], fixed: Sequence[str] | None
+    ) -> None:
         self.frequency = frequency
-        self._commonest_first = commonest_first = sorted(frequency, key=lambda mark: (-frequency[mark], mark))
+        self._commonest_first = commonest_first = sorted(frequency, key=lambda name: (-frequency[name], name))
         self.names = given_labels(options) or list(fixed or ())
         self.is_fixed = bool(self.names)
         if not self.is_fixed and options.labels_from == "emoji":
-            candidates = set(candidate_emoji(options))
-            self.names = [mark for mark in commonest_first if mark in candidates][: options.num_labels]
+            allowed = reactions.union(candidate_emoji(options))
+            self.names = [name for name in commonest_first if name in allowed][: options.num_labels]
         elif not self.is_fixed:  # "Happy" and "happy" are one label, spelled the commoner way
-            self.names = list({mark.casefold(): mark for mark in reversed(commonest_first)}.values())[::-1]
+            self.names = list({name.casefold(): name for name in reversed(commonest_first)}.values())[::-1]
             if len(self.names) > MAX_LABELS:
                 raise ValueError(
                     f"the label column holds {len(self.names):,} different values, and the limit is {MAX_LABELS:,}. "
@@ -58,13 +62,13 @@ class Labeller:
                 )
         self._index = {name.casefold(): index for index, name in enumerate(self.names)}
 
-    def choose(self, marks: Marks) -> int:
-        """The index of the most frequent mark, ties going to the rarest in the corpus; -1 if none is a label."""
-        counts = Counter(mark for mark in marks if mark.casefold() in self._index)
+    def choose(self, candidates: Candidates) -> int:
+        """The index of the most frequent candidate, ties going to the rarest in the corpus; -1 if none is a label."""
+        counts = Counter(name for name in candidates if name.casefold() in self._index)
         if not counts:
             return -1
-        return self._index[min(counts, key=lambda mark: (-counts[mark], self.frequency[mark], mark)).casefold()]
+        return self._index[min(counts, key=lambda name: (-counts[name], self.frequency[name], name)).casefold()]
 
     def outsiders(self) -> list[str]:
-        """The marks among the five commonest that are not labels."""
-        return [mark for mark in self._commonest_first[:5] if mark.casefold() not in self._index]
+        """Those among the five commonest that are not labels."""
+        return [name for name in self._commonest_first[:5] if name.casefold() not in self._index]

@@ -18,6 +18,7 @@ class Report:
     rows: dict[str, int]  # by split
     dropped: dict[str, int]  # by reason
     labels: dict[str, int]  # rows by reaction, in the order of the ClassLabel
+    replaced: dict[str, int]  # personal data in the turns that were cleaned for a row, by kind
     notes: list[str]
     files: list[str]  # notes that name input files
 
@@ -33,6 +34,8 @@ class Report:
             lines.append(f"Malformed records skipped: {self.malformed:,}")
         lines += [f"Rows kept: {sum(self.rows.values()):,}", *_counts(self.rows)]
         lines += [f"Rows dropped: {sum(self.dropped.values()):,}", *_counts(self.dropped)]
+        if self.replaced:
+            lines += [f"Personal data replaced: {sum(self.replaced.values()):,}", *_counts(self.replaced)]
         ranked = sorted(self.labels.items(), key=lambda item: -item[1])
         most = ranked[0][1]
         bars = {f"{'█' * round(_BAR_WIDTH * n / most):{_BAR_WIDTH}} {label}": n for label, n in ranked}

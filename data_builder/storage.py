@@ -6,7 +6,6 @@ corpus, and no cache can mistake the new one for it.
 
 import hashlib
 import tempfile
-import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,37 +15,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 from datasets import ClassLabel, Features, List, Value
-from huggingface_hub import DatasetCardData, metadata_load
+from huggingface_hub import metadata_load
 
-from .options import Options
-from .report import Report
-
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 has no `system` column, and never an empty `next_utterance`
 SPLITS = ("train", "validation", "test")
 CARD = "README.md"
 DATA_FILE_GLOBS = [f"data/{split}-{'[0-9a-f]' * 16}.parquet" for split in SPLITS]
 
-_VERSION_KEY = "emoelicitor_format"
+VERSION_KEY = "emoelicitor_format"
+RECORD_KEY = "emoelicitor_corpus"
 _STAGING_PREFIX = ".emoelicitor-build-"
 _ROW_GROUP_BYTES = 32 << 20
-_CARD_TEXT = """---
-{metadata}
----
-
-# A corpus for emotion elicitation
-
-Built with `emoelicitor build`. In each row, `response` answers the last turn of `context`, and the person who wrote
-that turn then writes `next_utterance`, which shows `reaction`. `response_emotion` is the reply's own label, where
-known. The text and its labels stay under the terms of their source.
-
-## Contents
-
-{report}
-
-## Options
-
-{options}
-"""
 
 
 def corpus_features(labels: list[str]) -> Features:
@@ -62,20 +41,20 @@ def corpus_features(labels: list[str]) -> Features:
 
 
 def is_corpus(folder: Path) -> bool:
-    return _VERSION_KEY in _metadata(folder)
+    return VERSION_KEY in card_metadata(folder)
 
 
 def data_files(folder: Path) -> dict[str, str]:
     """The Parquet file of each split, relative to the corpus."""
-    metadata = _metadata(folder)
-    if _VERSION_KEY not in metadata:
+    metadata = card_metadata(folder)
+    if VERSION_KEY not in metadata:
         raise ValueError(f"{folder} is not a corpus")
-    if metadata[_VERSION_KEY] != FORMAT_VERSION:
-        raise ValueError(f"{folder} has corpus format {metadata[_VERSION_KEY]!r}, from a later release of emoelicitor")
+    if metadata[VERSION_KEY] not in range(1, FORMAT_VERSION + 1):
+        raise ValueError(f"{folder} has corpus format {metadata[VERSION_KEY]!r}, from a later release of emoelicitor")
     return {entry["split"]: entry["path"] for entry in metadata["configs"][0]["data_files"]}
 
 
-def _metadata(folder: Path) -> dict[str, Any]:
+def card_metadata(folder: Path) -> dict[str, Any]:
     try:
         return metadata_load(folder / CARD) or {}
     except (OSError, ValueError, yaml.YAMLError):  # no card, or somebody else's README
@@ -145,21 +124,3 @@ def write_splits(folder: Path, schema: pa.Schema, batches: Iterable[tuple[str, p
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def write_card(folder: Path, files: dict[str, str], report: Report, options: Options) -> None:
-    configs = [{"config_name": "default", "data_files": [{"split": s, "path": path} for s, path in files.items()]}]
-    metadata = DatasetCardData(task_categories=["text-generation"], tags=["emoelicitor"], configs=configs)
-    metadata[_VERSION_KEY] = FORMAT_VERSION
-    # The pattern of --ignore-turns may spell out the very text that the user wants left out.
-    shown = {name: value for name, value in options.in_effect().items() if name != "ignore_turns"}
-    text = _CARD_TEXT.format(
-        metadata=metadata.to_yaml(),
-        report=_code_block(report.summary()),
-        options=_code_block("\n".join(f"{name}: {value!r}" for name, value in shown.items())),
-    )
-    (folder / CARD).write_text(text, encoding="utf-8")
-
-
-def _code_block(text: str) -> str:
-    return textwrap.indent(text, "    ")  # unlike a fence, no label or file name can end it

@@ -1,52 +1,51 @@
 """Readers, and the choice among them.
 
 Reading has two halves, so that several processes can share one file: a reader cuts the file into records, which is
-cheap and sequential, and names the function that parses one record into a `Conversation`.
+sequential, and names the function that parses one record into conversations.
 """
 
-import re
-from collections.abc import Callable
-from contextlib import closing
-from itertools import islice
+from collections.abc import Iterator, Sequence
+
+from datasets.utils import tqdm
 
 from ..options import Options
-from ..sources import File, InMemory, Source, data_suffix
-from .dailydialog import END_OF_TURN, read_dailydialog
-from .in_memory import read_dataset
-from .json_files import read_json
-from .reading import Reading
-from .tables import HEADER_LINES, find_header, read_table
-from .threads import read_threads
+from ..sources import InMemory, Source
+from .arrow import read_dataset
+from .entries import Thread
+from .formats import FORMATS, identify_sources
+from .reading import Reading, Record
 
-READERS: dict[str, Callable[[File, Options], Reading]] = {
-    "json": read_json,
-    "jsonl": read_json,
-    "ndjson": read_json,
-    "csv": read_table,
-    "tsv": read_table,
-    "text": read_threads,
-    "dailydialog": read_dailydialog,
-}
+__all__ = ["FORMATS", "batches", "identify_sources"]
+
+_CHARACTERS_PER_BATCH = 1_500_000
+_CHARACTERS_PER_MESSAGE = 200  # with the objects around its text
 
 
-def read(source: Source, options: Options) -> Reading:
-    if isinstance(source, InMemory):
-        return read_dataset(source, options)
-    name = options.format or _format_of(source, options)
-    if name not in READERS:
-        raise ValueError(f"{source}: {name!r} is not a known format. Pass --format with one of {', '.join(READERS)}")
-    return READERS[name](source, options)
-
-
-def _format_of(file: File, options: Options) -> str:
-    suffix = data_suffix(file.name)
-    if suffix not in ("", ".txt"):
-        return suffix.removeprefix(".")
-    with closing(file.lines(options.encoding)) as lines:
-        head = list(islice(lines, HEADER_LINES))
-    opening = "".join(head).lstrip()
-    if re.match(r'[\[\s]*\{\s*"', opening):
-        return "json"
-    if END_OF_TURN in opening:
-        return "dailydialog"
-    return "csv" if find_header(head, options) else "text"
+def batches(
+    sources: Sequence[Source], options: Options, *, progress: bool, max_records: int
+) -> Iterator[tuple[int, Reading, list[Record]]]:
+    """The index of each source with its reading and a few of its records, at least once for each."""
+    sizes = [source.size for source in sources]
+    disable = None if progress else True
+    with tqdm(total=sum(sizes), desc="Reading", unit="B", unit_scale=True, delay=1, disable=disable) as bar:
+        done = 0
+        for index, source in enumerate(sources):
+            if isinstance(source, InMemory):
+                reading = read_dataset(source, options)
+            else:
+                reading = FORMATS[source.format].read(source, options)
+            batch: list[Record] = []
+            characters = 0
+            for record in reading.records:
+                batch.append(record)
+                if type(content := record[1]) is str:
+                    characters += len(content)
+                elif isinstance(content, Thread):
+                    characters += sum([len(entry.text or "") + _CHARACTERS_PER_MESSAGE for entry in content.entries])
+                if len(batch) == max_records or characters > _CHARACTERS_PER_BATCH:
+                    yield index, reading, batch
+                    batch, characters = [], 0
+                    bar.update(max(0, done + int(source.share_read * sizes[index]) - bar.n))
+            yield index, reading, batch
+            done += sizes[index]
+        bar.update(done - bar.n)

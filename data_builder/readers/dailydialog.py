@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from ..conversation import Conversation, MalformedRecord
+from ..files import File
 from ..options import Options
-from ..sources import File
 from .reading import Reading, Record
 
 END_OF_TURN = "__eou__"
@@ -48,14 +48,14 @@ def _dialogues(texts: File, emotions: File, options: Options) -> Iterator[Record
             yield number, (text, codes)
 
 
-def _parse(record: tuple[str, str]) -> Conversation:
+def _parse(record: tuple[str, str]) -> list[Conversation]:
     turns = record[0].strip().removesuffix(END_OF_TURN).split(END_OF_TURN)
     codes = record[1].split()
     if len(turns) != len(codes):
         raise MalformedRecord(f"{len(turns)} turns but {len(codes)} labels")
     if not _EMOTION_OF_CODE.keys() >= set(codes):
         raise MalformedRecord("an emotion is not a number from 0 to 6")
-    return Conversation([detokenize(turn) for turn in turns], labels=[_EMOTION_OF_CODE[code] for code in codes])
+    return [Conversation([detokenize(turn) for turn in turns], labels=[_EMOTION_OF_CODE[code] for code in codes])]
 
 
 def detokenize(text: str) -> str:

@@ -1,16 +1,20 @@
-"""Plain text: a turn a line, and blank lines between threads."""
+"""Plain text: a turn a line, and blank lines between threads. The lines of a thread may all name their speakers."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import groupby
 
 from ..conversation import Conversation, MalformedRecord
+from ..files import File
 from ..options import Options
-from ..sources import File
+from ..words import fold
+from .entries import Entry, Thread, conversations_of
 from .reading import Reading, Record
+from .transcripts import parse_transcript, speaker_line
 
 
 def read_threads(file: File, options: Options) -> Reading:
-    return Reading(_threads(file, options), _parse)
+    return Reading(_threads(file, options), partial(_parse, options.repliers))
 
 
 def _threads(file: File, options: Options) -> Iterator[Record]:
@@ -20,7 +24,10 @@ def _threads(file: File, options: Options) -> Iterator[Record]:
             yield numbers[0], lines
 
 
-def _parse(lines: tuple[str, ...]) -> Conversation:
+def _parse(repliers: frozenset[str], lines: tuple[str, ...]) -> list[Conversation]:
     if any("\0" in line.strip("\0\n ") for line in lines):
         raise MalformedRecord("holds NUL characters, so it is not text or needs --encoding")
-    return Conversation([line.strip() for line in lines])
+    if speaker_line(lines[0]) and 2 * len(said := parse_transcript(lines)) > len(lines):
+        entries = [Entry(0, name, text, (name,), (name,), fold(name)) for name, text in said]
+        return conversations_of(repliers, Thread(entries))
+    return [Conversation([line.strip() for line in lines])]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from datasets import Dataset, load_dataset
+from huggingface_hub import metadata_load
 
 from data_builder import CorpusBuilder, build_corpus, corpus
 
@@ -44,10 +45,42 @@ def test_a_corpus_of_format_1_opens_and_can_be_replaced(write, chats, tmp_path):
     assert build_corpus(write("a.jsonl", chats(1)), folder).rows == {"train": 1}
 
 
+def test_a_corpus_of_format_2_opens():
+    """Never rebuild format_2."""
+    train = load_dataset(str(FORMAT_1.with_name("format_2")))["train"]
+    assert train.features["reaction"].names == ["happiness"]
+    assert train.remove_columns("conversation_id").to_list() == [
+        {
+            "context": ["I lost my keys."],
+            "response": "They are in the door.",
+            "next_utterance": "",
+            "reaction": 0,
+            "response_emotion": "neutral",
+            "system": "Be brief.",
+        }
+    ]
+
+
+def test_the_card_records_identity_labels_options_and_terms_but_no_names(write, chats, tmp_path):
+    def metadata(path, **options):
+        build_corpus(path, tmp_path / "jane-doe", **options)
+        assert "jane" not in (tmp_path / "jane-doe/README.md").read_text().lower()
+        return metadata_load(tmp_path / "jane-doe/README.md")
+
+    path = write("jane.jsonl", chats(9))
+    first = metadata(path, license="cc-by-4.0", ignore_turns="Jane")
+    record = first["emoelicitor_corpus"]
+    assert (first["license"], first["emoelicitor_format"]) == ("cc-by-4.0", 2)
+    assert (record["labels"], record["labels_from"], record["options"]["seed"]) == (["joy", "anger"], "column", 0)
+    assert metadata(path)["emoelicitor_corpus"]["id"] == record["id"]
+    assert metadata(path, seed=1)["emoelicitor_corpus"]["id"] != record["id"]
+    assert metadata(path, labels=["anger", "joy"])["emoelicitor_corpus"]["id"] != record["id"]
+
+
 def test_a_corpus_of_a_later_format_is_left_alone(write, chats, tmp_path):
     card = shutil.copytree(FORMAT_1, tmp_path / "corpus") / "README.md"
-    card.write_bytes(card.read_bytes().replace(b"emoelicitor_format: 1", b"emoelicitor_format: 2"))
-    with pytest.raises(ValueError, match="format 2, from a later release"):
+    card.write_bytes(card.read_bytes().replace(b"emoelicitor_format: 1", b"emoelicitor_format: 3"))
+    with pytest.raises(ValueError, match="format 3, from a later release"):
         build_corpus(write("a.jsonl", chats(1)), card.parent)
 
 

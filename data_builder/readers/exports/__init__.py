@@ -1,0 +1,1 @@
+"""The exports of messengers, one to a file."""
