@@ -20,6 +20,7 @@ from emoelicitor_cli.loading import quieten
 from modeling_emoelicitor.evaluation import judges, report, scoring, systems
 from modeling_emoelicitor.loading import open_pipeline
 from modeling_emoelicitor.request import PAPER_DECODING
+from modeling_emoelicitor.sharing.identity import checksum
 from modeling_emoelicitor.training import load_corpus
 
 # Each system's family, and what sets it apart.
@@ -54,9 +55,8 @@ def train(name: str, data: Path, folder: Path, options: argparse.Namespace) -> N
     family, own = SYSTEMS[name]
     setting = SETTINGS[options.setting]
     words = shlex.split(f"{setting['all']} {setting[family]} {own} {options.train_options}")
-    script = str(Path(__file__).with_name("train.py"))
     common = ["--data", str(data), "--output_dir", str(folder), "--hold_out_for_judges", "--resume"]
-    if subprocess.run([sys.executable, script, *common, *words]).returncode:
+    if subprocess.run([sys.executable, "-m", "emoelicitor_cli", "train", *common, *words]).returncode:
         raise OSError(f"Training {name} failed; the cause is above.")
 
 
@@ -73,11 +73,11 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     is_corpus = any(Path(options.inputs[0]).rglob("train*.parquet"))
     data = Path(options.inputs[0]) if is_corpus else options.output / "corpus"
-    if not data.exists() and emoelicitor_cli.main(["build", *options.inputs, "--output", str(data)]):
+    if not is_corpus and emoelicitor_cli.main(["build", *options.inputs, "--output", str(data)]):
         raise ValueError("The corpus could not be built; the cause is above.")
     folders = {name: options.output / name.lower().replace("w/o", "no").replace(" ", "-") for name in options.systems}
     for name in options.systems:
-        if name in SYSTEMS and not (folders[name] / "model.safetensors").exists():
+        if name in SYSTEMS:  # a finished run is checked against this corpus and these options, and trains no further
             train(name, data, folders[name], options)
     if options.train_only:
         return
@@ -94,9 +94,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         elicit = open_pipeline(folders[name])
         return score(systems.model_replies(questions, elicit, **PAPER_DECODING)) | score.perplexity(elicit)
 
-    results = {
-        name: report.kept(folder / f"scores-{options.contexts}.json", figures, name) for name, folder in folders.items()
-    }
+    scores = f"scores-{checksum([quality, options.contexts])}.json"  # `quality` holds the corpus's checksum
+    results = {name: report.kept(folder / scores, figures, name) for name, folder in folders.items()}
     print(report.write_report(results, quality, len(questions.rows), options.output))
 
 

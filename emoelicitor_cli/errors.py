@@ -10,7 +10,7 @@ def run_reporting_errors(run: Callable[[], object]) -> int:
     write_utf8()
     try:
         run()
-    except (ValueError, OSError, FloatingPointError) as error:
+    except (ValueError, OSError, FloatingPointError, ImportError) as error:
         print(f"emoelicitor: error: {printable(str(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -9,16 +9,19 @@ from collections.abc import Sequence
 import torch
 from accelerate import Accelerator
 from accelerate.utils import set_seed
-from huggingface_hub import create_repo
 from torch.utils.data import DataLoader
 from tqdm.auto import tqdm
 
 from modeling_emoelicitor import EmoElicitorModel, EmoElicitorTokenizer
 from modeling_emoelicitor.hub import push_checkpoint
 from modeling_emoelicitor.layout import IGNORED
+from modeling_emoelicitor.provenance import add_source
+from modeling_emoelicitor.repository import Repository
+from modeling_emoelicitor.sharing.terms import record_parent
 from modeling_emoelicitor.training import EmoElicitorCollator, kl_weight, load_corpus
 from modeling_emoelicitor.training.checkpoints import starting_checkpoint
 from modeling_emoelicitor.training.cpu import prepare_cpu_for_training
+from modeling_emoelicitor.training.record import corpus_source
 from modeling_emoelicitor.training.statistics import example_statistics, summarize
 
 
@@ -27,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--data", required=True)
     parser.add_argument("--backbone", default="xlnet/xlnet-base-cased")
     parser.add_argument("--output_dir", required=True)
-    parser.add_argument("--hub_model_id", help="push to this repository, which is private if it is new")
+    parser.add_argument("--hub_model_id", help="push to this repository, which must be private or new")
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--batch_size", type=int, default=15)
     parser.add_argument("--learning_rate", type=float, default=1e-5)
@@ -39,12 +42,14 @@ def main(argv: Sequence[str] | None = None) -> None:
         prepare_cpu_for_training()
     starting_checkpoint(options.output_dir, resume=False, named=None)  # refuses a folder that holds another run
     if options.hub_model_id and accelerator.is_main_process:
-        create_repo(options.hub_model_id, private=True, exist_ok=True)  # a bad token fails now, not after training
+        Repository(options.hub_model_id)  # a bad token or a public repository fails now, not after training
     set_seed(0)
     corpus = load_corpus(options.data)
     reactions = corpus["train"].features["reaction"].names
     tokenizer = EmoElicitorTokenizer.from_backbone(options.backbone, reactions)
     model = EmoElicitorModel.from_backbone(options.backbone, reactions).train()
+    record_parent(model.config, options.backbone)  # for the card and its licence, and for `emoelicitor evaluate`
+    add_source(model.config, corpus_source(corpus["train"]))
     collator = EmoElicitorCollator(tokenizer, model.config, reactions)
     model, optimizer, train, validation = accelerator.prepare(
         model,

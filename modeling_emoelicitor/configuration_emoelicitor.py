@@ -6,6 +6,9 @@ from typing import Any
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, PreTrainedConfig
 from transformers.configuration_utils import SubConfigSpec
 
+from .provenance import format_1_provenance
+from .pushing import SharedPart
+
 TASK = "emotion-elicitation"
 FORMAT_VERSION = 2
 LATENT_KINDS = ("sequential", "single", "none")
@@ -34,7 +37,7 @@ def check_backbone(config: PreTrainedConfig) -> None:
         raise ValueError("An XLNet backbone needs attn_type='bi' and bi_data=False, as the published ones have.")
 
 
-class ElicitingConfig(PreTrainedConfig):
+class ElicitingConfig(SharedPart, PreTrainedConfig):  # type: ignore[misc]
     """What every checkpoint records, the baselines' too. The reactions are in `id2label`.
 
     Args:
@@ -63,6 +66,8 @@ class ElicitingConfig(PreTrainedConfig):
                 f"to version {FORMAT_VERSION}. Upgrade emoelicitor to open it."
             )
         super().__post_init__(**kwargs)
+        if self.format_version == 1 and self.provenance is None:
+            self.provenance = format_1_provenance(self)
 
     @property
     def max_positions(self) -> int:

@@ -23,6 +23,7 @@ from .framing_chat import ChatFraming, ChatTemplate
 from .framing_markers import MarkerFraming, Markers, markers_for
 from .instructions import Prompting
 from .layout import Context, Framing, Tokens, example, pad_examples, prompt
+from .pushing import SharedPart
 from .reactions import check_reactions, plain_name, resolve_reaction, short_names
 from .truncation import fit_context
 from .vocabulary import adapt_xlnet_vocabulary, train_xlnet_vocabulary
@@ -31,7 +32,7 @@ XLNET_CONTEXT_TOKENS, CAUSAL_CONTEXT_TOKENS = 192, 1024
 MAX_REPLY_TOKENS = 64
 
 
-class EmoElicitorTokenizer(TokenizersBackend):
+class EmoElicitorTokenizer(SharedPart, TokenizersBackend):  # type: ignore[misc]
     """Turns conversations and reactions into the model's input."""
 
     model_input_names = ["input_ids", "token_type_ids", "attention_mask"]  # noqa: RUF012

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from scipy.stats import bootstrap
 
 RESAMPLES = 1000
-VALUES_AT_ONCE = 10**7
+VALUES_AT_ONCE = 10**6
 
 
 def with_interval(name: str, rows: ArrayLike, statistic: Callable[[np.ndarray], float] | None = None) -> dict[str, Any]:
-    """The mean of `rows`, of which there is one for each context, or a `statistic` of that mean; and its interval."""
+    """The mean of `rows`, one for each context, or a `statistic` of that mean; and its interval, given two rows."""
     values = np.asarray(rows, dtype=float).T
 
     def of_sample(sample: np.ndarray, axis: int = -1) -> np.ndarray:

@@ -11,15 +11,16 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trai
 from transformers.trainer_callback import PrinterCallback
 
 from ..hardware import best_device, has_fast_bfloat16
+from ..sharing.identity import corpus_checksum, differences
 from ..training.corpus import reaction_names, sample_rows, split_for_judges, thin_dominant_labels
 from ..training.cpu import prepare_cpu_for_training
-from .scorers import MAX_TOKENS, Scorer, each_distinct
+from .scorers import Scorer, each_distinct, token_limit
 
 DEFAULT_ENCODER = "distilbert/distilbert-base-uncased"
 EPOCHS, LEARNING_RATE = 2, 5e-5
 CONTEXT_TURNS = 2
 MAX_REPORTED_ROWS = 2000
-REPORT = "judge.json"
+REPORT, UNFINISHED = "judge.json", "judge.part"
 # What each judge reads, and the column that it predicts.
 JUDGES = {
     "reaction": (("context", "response"), "reaction"),
@@ -63,6 +64,12 @@ class Judge(Scorer):
 
         return each_distinct([texts_for(self.kind, row) for row in rows], probabilities, f"Judge ({self.kind})")
 
+    def count_cut(self, rows: Sequence[Mapping[str, Any]]) -> int:
+        """How many rows have more tokens than the judge holds. The longer text of such a row loses its start."""
+        texts = zip(*(texts_for(self.kind, row) for row in rows), strict=True)
+        encoded = self.tokenizer(*map(list, texts), verbose=False)["input_ids"]
+        return sum(len(ids) > token_limit(self.model.config) for ids in encoded)
+
 
 def quality(probabilities: np.ndarray, labels: Sequence[int]) -> dict[str, float]:
     """Accuracy and log-loss, beside those of a guess that knows only how often each label occurs in these rows."""
@@ -70,7 +77,7 @@ def quality(probabilities: np.ndarray, labels: Sequence[int]) -> dict[str, float
     return {
         "rows": len(labels),
         "accuracy": float((probabilities.argmax(1) == labels).mean()),
-        "log_loss": float(-np.log(probabilities[np.arange(len(labels)), labels]).mean()),
+        "log_loss": float(-np.log(probabilities[np.arange(len(labels)), labels].clip(1e-300)).mean()),
         "majority_accuracy": float(shares.max()),
         "majority_log_loss": float(-np.log(shares[labels]).mean()),
     }
@@ -81,34 +88,71 @@ def reported_rows(rows: Dataset, column: str) -> Dataset:
     return sample_rows(thin_dominant_labels(labelled(rows, column), column), MAX_REPORTED_ROWS, balanced=False, seed=0)
 
 
+def check_judges(corpus: DatasetDict, folder: Path, **settings: Any) -> dict[str, Any]:
+    """What the judges in `folder` are made from, or will be. Refuses judges of another corpus or other `settings`.
+
+    A setting that is None follows the judges that are there.
+    """
+    given = {name: value for name, value in settings.items() if value is not None}
+    origin = {"corpus": corpus_checksum(corpus), "reactions": reaction_names(corpus["train"]), **given}
+    for report in folder.glob(f"*/{REPORT}"):
+        recorded = json.loads(report.read_bytes()).get("origin")
+        if recorded is None:
+            raise ValueError(
+                f"The judges in {folder} have no record of their corpus. Delete them, or use another folder."
+            )
+        if changed := differences(recorded, origin):
+            cause = "were trained on another corpus" if recorded["corpus"] != origin["corpus"] else "are other judges"
+            raise ValueError(f"The judges in {folder} {cause}: they differ in {changed}. Use another folder.")
+        origin = recorded
+    return {"encoder": DEFAULT_ENCODER, "epochs": EPOCHS, "learning_rate": LEARNING_RATE} | origin
+
+
 def train_judges(
     corpus: DatasetDict,
     folder: Path,
-    encoder: str = DEFAULT_ENCODER,
-    epochs: float = EPOCHS,
+    encoder: str | None = None,
+    epochs: float | None = None,
     split: str = "test",
-    learning_rate: float = LEARNING_RATE,
+    learning_rate: float | None = None,
 ) -> dict[str, Any]:
     """Trains the judges that `folder` lacks and the corpus has labels for. Returns their quality on `split`."""
     training_rows, reports = split_for_judges(corpus["train"])[1], {}
     if not training_rows:
         raise ValueError("The corpus has too few conversations to set a third of them aside for the judges.")
-    origin = {"encoder": encoder, "reactions": reaction_names(training_rows), "corpus_rows": len(corpus["train"])}
+    origin = check_judges(corpus, folder, encoder=encoder, epochs=epochs, learning_rate=learning_rate)
     for kind, (_, column) in JUDGES.items():
-        report, rows = folder / kind / REPORT, labelled(training_rows, column)
+        path, rows = folder / kind / REPORT, thin_dominant_labels(labelled(training_rows, column), column)
         if not rows:
             continue
-        if not report.exists():
-            rows = thin_dominant_labels(rows, column)
-            train_judge(kind, rows, folder, encoder, epochs, learning_rate)
+        if path.exists():
+            report = json.loads(path.read_bytes())
+        else:
+            _check_ours(folder / kind)
+            train_judge(kind, rows, folder, origin["encoder"], origin["epochs"], origin["learning_rate"])
+            report = {
+                "origin": origin,
+                "license": training_rows.info.license or None,
+                "training_rows": len(rows),
+                "splits": {},
+            }
+        if split not in report["splits"]:
             held_out = reported_rows(corpus[split], column)
             figures = quality(Judge(folder, kind)(held_out.to_list()), held_out[column][:]) if held_out else {}
-            # Written last: it marks the judge as finished.
-            report.write_text(json.dumps({**origin, "training_rows": len(rows), **figures}), encoding="utf-8")
-        reports[kind] = json.loads(report.read_text(encoding="utf-8"))
-        if any(reports[kind][key] != origin[key] for key in ("reactions", "corpus_rows")):
-            raise ValueError(f"The judges in {folder} were trained on another corpus. Choose another folder.")
+            report["splits"][split] = figures
+            # Written last and whole: it marks the judge as finished.
+            (folder / kind / UNFINISHED).write_text(json.dumps(report), encoding="utf-8")
+            (folder / kind / UNFINISHED).replace(path)
+        reports[kind] = {**origin, "training_rows": report["training_rows"], "split": split, **report["splits"][split]}
     return reports
+
+
+def _check_ours(folder: Path) -> None:
+    """A judge is written only over nothing, or over one that was interrupted."""
+    if any(folder.glob("*")) and not (folder / UNFINISHED).exists():
+        raise FileExistsError(f"{folder} is not empty, and holds no judge. Use another folder for the judges.")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / UNFINISHED).touch()
 
 
 def train_judge(
@@ -128,7 +172,10 @@ def train_judge(
         attn_implementation="eager" if device.type == "cpu" else None,  # there, the faster one to differentiate
     )
     examples = [
-        {**tokenizer(*texts_for(kind, row), truncation=True, max_length=MAX_TOKENS), "labels": row[column]}
+        {
+            **tokenizer(*texts_for(kind, row), truncation=True, max_length=token_limit(model.config)),
+            "labels": row[column],
+        }
         for row in rows.to_list()
     ]
     arguments = TrainingArguments(

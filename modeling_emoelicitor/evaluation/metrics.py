@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Any, ClassVar
 
@@ -12,9 +12,12 @@ import numpy as np
 from datasets import Features, List, Value
 from sacrebleu.metrics import BLEU
 
+from ..batching import batched
 from .intervals import with_interval
 
 PAPER_LABELS = 58
+# Memory depends on this, and not on the number of contexts times the number of labels.
+REPLIES_AT_ONCE = 4096
 TEXT, TEXTS, NUMBERS = Value("string"), List(Value("string")), List(Value("float64"))
 
 
@@ -121,19 +124,29 @@ class Elicitation(Metric):
     inputs: ClassVar = {"predictions": List(NUMBERS), "references": NUMBERS}
 
     def _compute(self, predictions: Any, references: Any, accuracy_k: int, pro_k: int) -> dict[str, Any]:
-        judged = np.array(predictions)
-        wanted = judged.diagonal(axis1=1, axis2=2)
-        unwanted = (judged.sum(1) - wanted) / max(1, judged.shape[1] - 1)
-        per_reaction = [
-            {"asked": asked.mean(), "not_asked": other.mean()} | with_interval("gain", asked - other)
-            for asked, other in zip(wanted.T, unwanted.T, strict=True)
-        ]
-        return (
-            with_interval("pro", wanted.sum(1))
-            | with_interval("pro_at_k", (wanted * _is_in_top(np.array(references), pro_k)).sum(1))
-            | with_interval("reaction_accuracy", _is_in_top(judged, accuracy_k).diagonal(axis1=1, axis2=2).mean(1))
-            | {"per_reaction": per_reaction, "wanted_against_predicted": judged.mean(0).tolist()}
-        )
+        return elicitation(map(np.array, predictions), np.array(references), accuracy_k, pro_k)
+
+
+def elicitation(judged: Iterable[np.ndarray], from_contexts: np.ndarray, accuracy_k: int, pro_k: int) -> dict[str, Any]:
+    """`Elicitation`, from one context's (wanted, predicted) matrix at a time: with many labels, all would not fit."""
+    labels = from_contexts.shape[1]
+    total, rows = np.zeros((labels, labels)), []
+    for matrix in judged:
+        total += matrix
+        own = matrix.diagonal()
+        # Of equal probabilities, the earlier label ranks first.
+        rank = (matrix > own[:, None]).sum(1) + np.tril(matrix == own[:, None], -1).sum(1)
+        rows.append([own.copy(), (matrix.sum(0) - own) / max(1, labels - 1), rank < accuracy_k])
+    wanted, unwanted, is_in_top = np.array(rows).swapaxes(0, 1)  # each (contexts, labels)
+    gains = with_interval("gain", wanted - unwanted)
+    columns = {"asked": wanted.mean(0).tolist(), "not_asked": unwanted.mean(0).tolist(), **gains}
+    return (
+        with_interval("pro", wanted.sum(1))
+        | with_interval("pro_at_k", (wanted * _is_in_top(from_contexts, pro_k)).sum(1))
+        | with_interval("reaction_accuracy", is_in_top.mean(1))
+        | {"per_reaction": [{name: column[label] for name, column in columns.items()} for label in range(labels)]}
+        | {"wanted_against_predicted": (total / len(rows)).tolist()}
+    )
 
 
 class Relevance(Metric):
@@ -142,11 +155,12 @@ class Relevance(Metric):
     inputs: ClassVar = {"predictions": TEXTS, "references": TEXT}
 
     def _compute(self, predictions: Any, references: Any, embed: Callable[[list[str]], np.ndarray]) -> dict[str, Any]:
-        contexts, shares = _unit(embed(references)), []
-        replies = _unit(embed(list(chain(*predictions)))).reshape(len(references), -1, contexts.shape[1])
-        for index, group in enumerate(replies):
-            cosines = group @ contexts.T
-            shares.append(0.5 + np.sign(cosines[:, [index]] - np.delete(cosines, index, 1)).mean() / 2)
+        contexts = _unit(embed(references))
+        shares: list[float] = []
+        for groups in batched(predictions, max(1, REPLIES_AT_ONCE // len(predictions[0]))):
+            for group in _unit(embed(list(chain(*groups)))).reshape(len(groups), -1, contexts.shape[1]):
+                cosines, index = group @ contexts.T, len(shares)
+                shares.append(0.5 + np.sign(cosines[:, [index]] - np.delete(cosines, index, 1)).mean() / 2)
         return with_interval("relevance", shares)
 
 

@@ -1,88 +1,98 @@
-"""The paper's Table 3: a blinded sheet for people to rate, and their filled sheets read back."""
+"""Filled rating sheets, read back as rates and agreement."""
 
 import csv
 import io
 import json
-import random
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from statsmodels.stats.inter_rater import aggregate_raters, fleiss_kappa
 
-from .systems import Questions, Replies
+from .intervals import with_interval
+from .sheets import CRITERIA, KEY
 
-CRITERIA = ("grammar", "coherence", "emotion")
-SHEET, KEY = "rating_sheet.csv", "rating_key.json"
-MARKS = {"0": 0, "0.0": 0, "0,0": 0, "no": 0, "false": 0, "1": 1, "1.0": 1, "1,0": 1, "yes": 1, "true": 1}
-
-
-def _as_cell(text: str) -> str:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+PAPER_CRITERIA = ("grammar", "coherence", "emotion")
+MARKS = {
+    **dict.fromkeys(("0", "0.0", "0,0", "0.00", "0,00", "n", "no", "false"), 0),
+    **dict.fromkeys(("1", "1.0", "1,0", "1.00", "1,00", "y", "yes", "true"), 1),
+}
 
 
-def write_rating_sheet(questions: Questions, systems: dict[str, Replies], folder: Path) -> None:
-    """Each system's reply for the reaction that really followed, shuffled. Only the key says whose a reply is."""
-    items = [
-        (name, row, replies[i][row["reaction"]])
-        for name, replies in systems.items()
-        for i, row in enumerate(questions.rows)
-    ]
-    random.Random(0).shuffle(items)
-    # "x" keeps a sheet that somebody may have filled in.
-    with (folder / SHEET).open("x", encoding="utf-8-sig", newline="") as file:
-        sheet = csv.writer(file)
-        sheet.writerow(["item", "conversation", "wanted reaction", "reply", *CRITERIA])
-        for number, (_, row, reply) in enumerate(items, start=1):
-            texts = ("\n".join(row["context"]), questions.reactions[row["reaction"]], reply)
-            sheet.writerow([number, *map(_as_cell, texts), *[""] * len(CRITERIA)])
-    key = {number: name for number, (name, _, _) in enumerate(items, start=1)}
-    (folder / KEY).write_text(json.dumps(key), encoding="utf-8")
+def read_ratings(key: Path, sheets: Sequence[Path]) -> dict[str, Any]:
+    """Each system's share of 1s for each question, and of usable replies, which have a 1 for all three.
+
+    Fleiss' kappa is given where it is defined: for two raters or more, and mixed marks.
+    """
+    items, criteria = _read_key(key)
+    for first, second in combinations(sheets, 2):
+        if first.read_bytes() == second.read_bytes():
+            raise ValueError(
+                f"{first} and {second} are the same sheet, which would count one rater twice. If two raters did agree "
+                "on every item, add a column with the rater's name."
+            )
+    marks = np.array([_read_sheet(sheet, items, criteria, key) for sheet in sheets])  # (raters, items, criteria)
+    columns = {"usable": marks.min(-1), **dict(zip(criteria, np.moveaxis(marks, -1, 0), strict=True))}
+    if criteria == PAPER_CRITERIA:
+        del columns["usable"]
+    systems = np.array(list(items.values()))
+    rates: dict[str, dict[str, Any]] = {}
+    for system in sorted(set(items.values())):
+        rates[system] = {}
+        for name, column in columns.items():
+            rates[system] |= with_interval(name, column[:, systems == system].mean(0))
+    kappa = {
+        name: float(fleiss_kappa(aggregate_raters(column.T)[0])) if len(sheets) > 1 and column.std() else None
+        for name, column in columns.items()
+    }
+    return {"raters": len(sheets), "rates": rates, "fleiss_kappa": kappa}
 
 
-def _rows_under_header(path: Path) -> list[tuple[int, dict[str, str]]]:
+def _read_key(path: Path) -> tuple[dict[str, str], tuple[str, ...]]:
+    """Each item's system, and the sheet's questions."""
+    try:
+        key = json.loads(path.read_bytes())
+        if key and all(item.isdigit() for item in key):  # sheets of release 0.3 asked the paper's questions
+            return {item: str(system) for item, system in key.items()}, PAPER_CRITERIA
+        return {item: entry["system"] for item, entry in key["items"].items()}, tuple(CRITERIA)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise ValueError(f"{path} is not the {KEY} that was written with a sheet.") from None
+
+
+def _rows_under_header(path: Path, criteria: Sequence[str]) -> list[tuple[int, dict[str, str]]]:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     for separator in ",;\t|":
         rows = enumerate(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), start=1)
         for _, cells in rows:
             header = [cell.strip().casefold() for cell in cells]
-            if {"item", *CRITERIA} <= set(header):
+            if {"item", *criteria} <= set(header):
+                if twice := [name for name in ("item", *criteria) if header.count(name) > 1]:
+                    raise ValueError(f"{path} has two columns named {twice[0]}. Give each rater a file of their own.")
                 body = [(number, dict(zip(header, map(str.strip, cells), strict=False))) for number, cells in rows]
                 return [(number, row) for number, row in body if any(row.values())]
-    raise ValueError(f"{path} has no header with the columns item, {', '.join(CRITERIA)}.")
+    raise ValueError(f"{path} has no header with the columns item, {', '.join(criteria)}.")
 
 
-def _read_sheet(path: Path, items: Sequence[str]) -> list[list[int]]:
-    marks: dict[str, list[int] | None] = dict.fromkeys(items)
-    for number, row in _rows_under_header(path):
-        item = row.get("item", "")
-        if item not in marks or marks[item] is not None:
-            raise ValueError(f"{path}, row {number}: item {item!r} is not in the key, or stands twice.")
-        for criterion in CRITERIA:
+def _read_sheet(path: Path, items: Collection[str], criteria: Sequence[str], key: Path) -> list[list[int]]:
+    marks: dict[str, list[int]] = {}
+    for number, row in _rows_under_header(path, criteria):
+        item, place = row.get("item", "").casefold(), f"{path}, row {number}"
+        if item == "item":  # the header again
+            continue
+        if item not in items:
+            raise ValueError(f"{place}: item {item!r} is not in {key}. Is that the key of this sheet?")
+        if item in marks:
+            raise ValueError(f"{place}: item {item!r} stands twice.")
+        for criterion in criteria:
             if row.get(criterion, "").casefold() not in MARKS:
-                raise ValueError(f"{path}, row {number}: {criterion} is {row.get(criterion, '')!r}, not 0 or 1.")
-        marks[item] = [MARKS[row[criterion].casefold()] for criterion in CRITERIA]
-    if missing := [item for item, row_marks in marks.items() if row_marks is None]:
+                raise ValueError(f"{place}: {criterion} is {row.get(criterion, '')!r}, not 0 or 1.")
+        marks[item] = [MARKS[row[criterion].casefold()] for criterion in criteria]
+    if missing := [item for item in items if item not in marks]:
         raise ValueError(f"{path} lacks {len(missing)} items; the first is {missing[0]}.")
-    return [row_marks for row_marks in marks.values() if row_marks]
-
-
-def read_ratings(key: Path, sheets: Sequence[Path]) -> dict[str, Any]:
-    """Each system's share of 1s, and Fleiss' kappa where it is defined: for two raters or more, and mixed marks."""
-    owners = json.loads(key.read_text(encoding="utf-8"))
-    marks = np.array([_read_sheet(sheet, list(owners)) for sheet in sheets])  # (raters, items, criteria)
-    systems = np.array(list(owners.values()))
-    rates = {
-        name: dict(zip(CRITERIA, marks[:, systems == name].mean((0, 1)).tolist(), strict=True))
-        for name in sorted(set(owners.values()))
-    }
-    kappa = {
-        criterion: float(fleiss_kappa(aggregate_raters(table)[0])) if len(sheets) > 1 and table.std() else None
-        for criterion, table in zip(CRITERIA, marks.T, strict=True)
-    }
-    return {"raters": len(sheets), "rates": rates, "fleiss_kappa": kappa}
+    return [marks[item] for item in items]

@@ -1,7 +1,7 @@
 """Results as JSON, Markdown tables and plots."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,7 @@ LIKENESS = [
     ("perplexity", "Perplexity", 1, 1),
 ]
 MAX_PANELS_ACROSS = 4
+MAX_TICKS = 64
 
 
 def kept(path: Path, compute: Callable[..., Any], *arguments: Any) -> Any:
@@ -82,14 +83,12 @@ def judges_table(judges: Results) -> str:
 
 
 def _per_reaction_table(results: Results) -> str:
+    columns = [figures["per_reaction"] for figures in results.values()]
     rows = [
-        [
-            as_markdown_text(system),
-            *(f"{p['asked']:.3f} / {p['not_asked']:.3f}" for p in figures["per_reaction"].values()),
-        ]
-        for system, figures in results.items()
+        [as_markdown_text(name), *(f"{c[name]['asked']:.3f} / {c[name]['not_asked']:.3f}" for c in columns)]
+        for name in columns[0]
     ]
-    return markdown_table(["System", *map(as_markdown_text, next(iter(results.values()))["per_reaction"])], rows)
+    return markdown_table(["Reaction", *map(as_markdown_text, results)], rows)
 
 
 def plot_pro_against_relevance(results: Results, path: Path, joined: bool = False) -> None:
@@ -112,15 +111,16 @@ def plot_pro_against_relevance(results: Results, path: Path, joined: bool = Fals
 def _plot_wanted_against_predicted(results: Results, path: Path) -> None:
     reactions = list(next(iter(results.values()))["per_reaction"])
     names = [_plain(next(iter(short_names([reaction])), reaction)) for reaction in reactions]  # the font has no emoji
-    across, side = min(len(results), MAX_PANELS_ACROSS), max(3.2, len(names) / 7)
+    across, side = min(len(results), MAX_PANELS_ACROSS), max(3.2, min(len(names), MAX_TICKS) / 7)
+    step = -(-len(names) // MAX_TICKS)
     down = -(-len(results) // across)
     figure = Figure(figsize=(side * across + 1, side * down), layout="constrained")
     for index, (system, figures) in enumerate(results.items(), start=1):
         axes = figure.add_subplot(down, across, index, xlabel="Predicted", ylabel="Wanted")
         image = axes.imshow(figures["wanted_against_predicted"], vmin=0, vmax=1, cmap="Blues")
         axes.set_title(_plain(system), fontsize=9)
-        axes.set_xticks(range(len(names)), names, rotation=90, fontsize=7)
-        axes.set_yticks(range(len(names)), names, fontsize=7)
+        axes.set_xticks(range(0, len(names), step), names[::step], rotation=90, fontsize=7)
+        axes.set_yticks(range(0, len(names), step), names[::step], fontsize=7)
     figure.colorbar(image, ax=figure.axes, label="The judge's mean probability", shrink=0.6)
     figure.savefig(path, dpi=90)
 
@@ -129,12 +129,18 @@ def _plain(text: str) -> str:
     return text.replace("$", r"\$")  # matplotlib reads what stands between dollars as a formula
 
 
-def write_report(results: Results, judges: Results, contexts: int, folder: Path) -> str:
-    """Writes results.json, results.md and two plots. Returns the Markdown."""
+def write_report(results: Results, judges: Results, contexts: int, folder: Path, notes: Sequence[str] = ()) -> str:
+    """Writes results.json, results.md and two plots. Returns the Markdown. `notes` say what weakens the figures."""
+    notes = [*notes] + [
+        f"{system}: {cut} replies with their contexts were too long for the judge, which read their ends."
+        for system, figures in results.items()
+        if (cut := figures.get("cut_for_the_judge"))
+    ]
+    warnings = "".join(f"\n**Note:** {as_markdown_text(note)}\n" for note in notes)
     text = f"""# Results
 
 {contexts} contexts. Brackets hold 95% bootstrap intervals over contexts.
-
+{warnings}
 ## The replies for all reactions
 
 {results_table(results, ELICITATION)}
@@ -149,7 +155,7 @@ BLEU: `{next(iter(results.values()))["bleu_signature"]}`. Perplexity compares on
 ## The judges
 
 {judges_table(judges)}"""
-    record = {"contexts": contexts, "systems": results, "judges": judges}
+    record = {"contexts": contexts, "notes": notes, "systems": results, "judges": judges}
     (folder / "results.json").write_text(json.dumps(record, indent=1, ensure_ascii=False), encoding="utf-8")
     (folder / "results.md").write_text(text, encoding="utf-8")
     plot_pro_against_relevance(results, folder / "pro_against_relevance.png")

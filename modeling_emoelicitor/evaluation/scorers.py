@@ -7,14 +7,20 @@ from typing import Any
 import numpy as np
 import torch
 from tqdm.auto import tqdm
-from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer, BatchEncoding, PreTrainedConfig
 
 from ..batching import batched
 from ..hardware import best_device, has_fast_bfloat16
 from .metrics import words
 
 BATCH_SIZE = 64
-MAX_TOKENS = 128
+MAX_TOKENS = 512
+LOGIT_ROWS = 1024
+
+
+def token_limit(config: PreTrainedConfig) -> int:
+    positions = getattr(config, "max_position_embeddings", None) or -1  # -1 is XLNet's word for no limit
+    return min(MAX_TOKENS, positions) if positions > 0 else MAX_TOKENS
 
 
 @torch.inference_mode()
@@ -36,8 +42,9 @@ class Scorer:
         self.tokenizer = AutoTokenizer.from_pretrained(name, split_special_tokens=True, truncation_side="left")
         self.model = self.model_class.from_pretrained(name, dtype=torch.float32).to(best_device())
 
-    def encode(self, *texts: Sequence[str]) -> Any:
-        options = {"padding": True, "truncation": True, "max_length": MAX_TOKENS, "return_tensors": "pt"}
+    def encode(self, *texts: Sequence[str]) -> BatchEncoding:
+        limit = token_limit(self.model.config)
+        options = {"padding": True, "truncation": True, "max_length": limit, "return_tensors": "pt"}
         return self.tokenizer(*map(list, texts), **options).to(self.model.device)
 
 
@@ -64,14 +71,19 @@ class LanguageModel(Scorer):
 
         def losses(batch: list[str]) -> torch.Tensor:
             encoded = self.tokenizer(batch, add_special_tokens=False)["input_ids"]
-            rows = [torch.tensor([self.model.config.bos_token_id, *ids[:MAX_TOKENS]]) for ids in encoded]
+            limit = token_limit(self.model.config)
+            rows = [torch.tensor([self.model.config.bos_token_id, *ids])[:limit] for ids in encoded]
             ids = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-1).to(self.model.device)
             states, real = self.model.base_model(ids.clamp(min=0), use_cache=False).last_hidden_state, ids[:, 1:] >= 0
-            logits = torch.nn.functional.linear(states[:, :-1][real], self.output_weight).float()
-            loss = torch.nn.functional.cross_entropy(logits, ids[:, 1:][real], reduction="none")
+            parts = zip(states[:, :-1][real].split(LOGIT_ROWS), ids[:, 1:][real].split(LOGIT_ROWS), strict=True)
+            loss = torch.cat([self._token_losses(*part) for part in parts])
             return torch.stack([loss.new_zeros(real.shape).masked_scatter(real, loss).sum(1), real.sum(1)], 1)
 
         return each_distinct(texts, losses, "Fluency")
+
+    def _token_losses(self, states: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        logits = torch.nn.functional.linear(states, self.output_weight).float()
+        return torch.nn.functional.cross_entropy(logits, targets, reduction="none")
 
 
 def word_vectors(source: str, texts: Sequence[str]) -> Callable[[str], np.ndarray]:
@@ -90,6 +102,8 @@ def word_vectors(source: str, texts: Sequence[str]) -> Callable[[str], np.ndarra
                     vectors.setdefault(word.casefold(), np.array(values, dtype=float))
                 except ValueError:
                     raise ValueError(f"{source}, line {number}: expected a word and its numbers.") from None
+    if len({len(vector) for vector in vectors.values()}) > 1:
+        raise ValueError(f"{source} has vectors of different lengths.")
     if not vectors:
         raise ValueError(f"{source} has a vector for none of the words. It should hold a word and its numbers a line.")
     return lambda text: np.array([vectors[word] for word in words(text) if word in vectors])

@@ -1,5 +1,6 @@
 """Every metric for one system's replies."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -10,9 +11,11 @@ import numpy as np
 import torch
 
 from ..batching import batched
+from ..pipeline_emoelicitor import EmoElicitorPipeline
+from ..sharing.identity import Row
 from ..training.collator import EmoElicitorCollator
 from . import metrics
-from .judges import DEFAULT_ENCODER, Judge, recent_turns
+from .judges import DEFAULT_ENCODER, JUDGES, Judge, recent_turns
 from .scorers import LanguageModel, SentenceEncoder, word_vectors
 from .systems import Questions, Replies
 
@@ -37,7 +40,11 @@ class Scoring:
 
     @cached_property
     def _judges(self) -> dict[str, Judge]:
-        return {path.parent.name: Judge(self.judges, path.parent.name) for path in self.judges.glob("*/config.json")}
+        return {
+            path.parent.name: Judge(self.judges, path.parent.name)
+            for path in self.judges.glob("*/config.json")
+            if path.parent.name in JUDGES
+        }
 
     @cached_property
     def _reactions_to_contexts(self) -> np.ndarray:
@@ -54,11 +61,13 @@ class Scoring:
         """The paper's Table 1, on the reply that was written for the reaction that really followed."""
         rows = self.questions.rows
         written = [group[row["reaction"]] for group, row in zip(replies, rows, strict=True)]
-        human, following = ([row[column] for row in rows] for column in ("response", "next_utterance"))
+        human, following = ([row.get(column) or "" for row in rows] for column in ("response", "next_utterance"))
         vectors, similarity = word_vectors(self.vectors, written + human + following), metrics.EmbeddingSimilarity()
-        to_reply, to_next = (
-            similarity.compute(predictions=written, references=texts, vectors=vectors) for texts in (human, following)
-        )
+        to_reply, to_next = similarity.compute(predictions=written, references=human, vectors=vectors), {}
+        # A row whose label is a reaction put on the reply has no next utterance to be near to.
+        if answered := [(reply, text) for reply, text in zip(written, following, strict=True) if text]:
+            ours, theirs = map(list, zip(*answered, strict=True))
+            to_next = similarity.compute(predictions=ours, references=theirs, vectors=vectors)
         diversity = metrics.Diversity().compute(predictions=[[reply] for reply in written])
         figures = (
             _renamed(to_reply, average="y_avg")
@@ -79,16 +88,21 @@ class Scoring:
 
     def elicitation(self, replies: Replies) -> dict[str, Any]:
         """The paper's Table 2, on the replies for all reactions."""
-        rows, labels = self.questions.rows, len(self.questions.reactions)
-        pairs = [row | {"response": reply} for row, group in zip(rows, replies, strict=True) for reply in group]
+        labels = len(self.questions.reactions)
         ks = {"accuracy_k": metrics.top_k(10, labels), "pro_k": metrics.top_k(5, labels)}
-        judged = self._judges["reaction"](pairs).reshape(len(rows), labels, labels)
-        figures = metrics.Elicitation().compute(
-            predictions=judged.tolist(), references=self._reactions_to_contexts, **ks
-        )
+        judge = self._judges["reaction"]
+        judged = (matrix for pairs in self._pairs(replies) for matrix in judge(pairs).reshape(-1, labels, labels))
+        figures = metrics.elicitation(judged, self._reactions_to_contexts, **ks)
+        figures["cut_for_the_judge"] = sum(map(judge.count_cut, self._pairs(replies)))
         return (
             figures | ks | {"per_reaction": dict(zip(self.questions.reactions, figures["per_reaction"], strict=True))}
         )
+
+    def _pairs(self, replies: Replies) -> Iterator[list[Row]]:
+        """Each row with each of its replies, a few contexts at a time."""
+        groups = zip(self.questions.rows, replies, strict=True)
+        for part in batched(groups, max(1, metrics.REPLIES_AT_ONCE // len(self.questions.reactions))):
+            yield [row | {"response": reply} for row, group in part for reply in group]
 
     def guards(self, replies: Replies) -> dict[str, Any]:
         """What a high Pro must not be bought with, on the replies for all reactions."""
@@ -105,7 +119,7 @@ class Scoring:
         )
 
     @torch.inference_mode()
-    def perplexity(self, elicit: Any) -> dict[str, Any]:
+    def perplexity(self, elicit: EmoElicitorPipeline) -> dict[str, Any]:
         """Of the human replies, with latents from the prior: the posterior has seen the answer."""
         collator = EmoElicitorCollator(elicit.tokenizer, elicit.model.config, self.questions.reactions)
         losses, lengths = [], []

@@ -1,8 +1,10 @@
 """Where replies come from: a checkpoint, a predictions file, or one of three reference systems."""
 
 import json
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,12 +17,16 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, set_seed
 from ..batching import batched
 from ..conversation import as_conversation
 from ..hardware import best_device, fastest_dtype
+from ..pipeline_emoelicitor import EmoElicitorPipeline
 from ..reactions import resolve_reaction, short_names
-from ..training.corpus import reaction_names
+from ..sharing.identity import Row
+from ..training.corpus import conversation_of, reaction_names
 
 # For each context, the reply for each reaction, in the corpus's order of labels.
 Replies = list[list[str]]
 
+NOT_SPACE = re.compile(r"\S")
+ANSWER_AGAIN = "Answer the file that --questions writes for this corpus, --split and --contexts."
 PROMPTED_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 PROMPT = "You are a person in this chat. Answer with one short, natural sentence that makes the other person feel {}."
 CANNED_LINES = {
@@ -56,50 +62,85 @@ class Questions:
     def write(self, path: Path, replies: Replies | None = None) -> None:
         """A predictions file; without `replies`, one for another system to fill in."""
         lines = [
-            {"id": row["id"], "context": row["context"], "reaction": reaction, "reply": replies and replies[i][j]}
+            {"id": row["id"], **_asked(row), "reaction": reaction, "reply": replies and replies[i][j]}
             for i, row in enumerate(self.rows)
             for j, reaction in enumerate(self.reactions)
         ]
         path.write_text("".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines), encoding="utf-8")
 
     def read(self, path: Path) -> Replies:
-        contexts, aliases, found = {row["id"]: row["context"] for row in self.rows}, short_names(self.reactions), {}
-        with path.open(encoding="utf-8-sig") as lines:
-            for number, line in enumerate(lines, start=1):
-                if not line.strip():
-                    continue
-                try:
-                    record = {name.strip().casefold(): value for name, value in json.loads(line).items()}
-                    key = int(record["id"]), resolve_reaction(record["reaction"], self.reactions, aliases)
-                    if not isinstance(record["reply"], str):
-                        raise ValueError("the reply is not text")
-                    if key in found:
-                        raise ValueError("this id and reaction stand twice")
-                    if "context" in record and record["context"] != contexts.get(key[0], record["context"]):
-                        raise ValueError("this id has another context in the corpus")
-                except (ValueError, KeyError, TypeError, AttributeError) as error:
-                    cause = error if isinstance(error, ValueError) else "expected an object with id, reaction and reply"
-                    raise ValueError(f"{path}, line {number}: {cause}") from None
-                found[key] = record["reply"].encode(errors="ignore").decode().strip()
-        if missing := [(i, reaction) for i in contexts for reaction in self.reactions if (i, reaction) not in found]:
-            raise ValueError(f"{path} lacks {len(missing)} replies; the first is id {missing[0][0]}, {missing[0][1]}.")
-        return [[found[i, reaction] for reaction in self.reactions] for i in contexts]
+        """Each line must repeat its context, since an id means another row once the corpus is rebuilt."""
+        asked, aliases, found = {row["id"]: _asked(row) for row in self.rows}, short_names(self.reactions), {}
+        for place, entry in _entries(path):
+            try:
+                record = {name.strip().casefold(): value for name, value in entry.items()}
+                key = int(record["id"]), resolve_reaction(record["reaction"], self.reactions, aliases)
+                if not isinstance(record["reply"], str):
+                    raise ValueError("the reply is not text")
+                if key in found:
+                    raise ValueError("this id and reaction stand twice")
+                if (given := _asked(record)) != asked.get(key[0], given):
+                    raise ValueError(f"this id has another context in the corpus. {ANSWER_AGAIN}")
+            except (ValueError, KeyError, TypeError, AttributeError) as error:
+                expected = "expected an object with id, context, reaction and reply, as --questions writes them"
+                raise ValueError(f"{path}, {place}: {error if isinstance(error, ValueError) else expected}") from None
+            found[key] = record["reply"].encode(errors="ignore").decode().strip()
+        if missing := [(i, reaction) for i in asked for reaction in self.reactions if (i, reaction) not in found]:
+            raise ValueError(
+                f"{path} lacks {len(missing)} replies; the first is id {missing[0][0]}, {missing[0][1]}. {ANSWER_AGAIN}"
+            )
+        return [[found[i, reaction] for reaction in self.reactions] for i in asked]
+
+
+def _asked(row: Row) -> dict[str, Any]:
+    return ({"system": row["system"]} if row.get("system") else {}) | {"context": row["context"]}
+
+
+def _entries(path: Path) -> Iterator[tuple[str, Any]]:
+    """The values of a JSON Lines file or of a JSON array, each with its place."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text.") from None
+    decoder, position, line = json.JSONDecoder(), 0, 1
+    while start := NOT_SPACE.search(text, position):
+        line += text.count("\n", position, start.start())
+        try:
+            value, position = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            raise ValueError(f"{path}, line {error.lineno}: {error.msg}") from None
+        except RecursionError:
+            raise ValueError(f"{path}, line {line}: nested too deeply") from None
+        if isinstance(value, list) and line == 1:
+            yield from ((f"item {number}", item) for number, item in enumerate(value, start=1))
+        else:
+            yield f"line {line}", value
+        line += text.count("\n", start.start(), position)
 
 
 def _progress(items: Iterable[Any], total: int) -> Iterable[Any]:
     return tqdm(items, "Replies", total, leave=False, disable=None)
 
 
-def model_replies(questions: Questions, elicit: Any, seed: int = 0, **options: Any) -> Replies:
-    if unknown := [reaction for reaction in questions.reactions if reaction not in elicit.reactions]:
+def model_replies(questions: Questions, elicit: EmoElicitorPipeline, seed: int = 0, **options: Any) -> Replies:
+    """A reaction for which the pipeline offers nothing gets an empty reply."""
+    resolved = {}
+    for reaction in questions.reactions:
+        with suppress(ValueError):
+            resolved[reaction] = elicit.tokenizer.resolve_reaction(reaction)
+    if unknown := [reaction for reaction in questions.reactions if reaction not in resolved]:
         raise ValueError(
             f"The corpus has reactions that the checkpoint does not know: {', '.join(unknown)}. "
             f"The checkpoint's are: {', '.join(elicit.reactions)}."
         )
+    wanted = list(resolved.values())
     set_seed(seed)
-    chats = (as_conversation(row["context"]) for row in questions.rows)
-    results = elicit(chats, reaction=questions.reactions, **{**options, "num_replies": 1})
-    return [[item["reply"] for item in result] for result in _progress(results, len(questions.rows))]
+    chats = (conversation_of(row) for row in questions.rows)
+    results = elicit(chats, reaction=list(dict.fromkeys(wanted)), **{**options, "num_replies": 1})
+    offered = (
+        {item["reaction"]: item["reply"] for item in result} for result in _progress(results, len(questions.rows))
+    )
+    return [[replies.get(reaction, "") for reaction in wanted] for replies in offered]
 
 
 def reference_replies(name: str, questions: Questions, train: Dataset) -> Replies:
@@ -128,7 +169,7 @@ def prompted_replies(
     model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype or fastest_dtype(best_device())).to(best_device())
     feelings = [_feeling(reaction) for reaction in questions.reactions]
     chats = [
-        [{"role": "system", "content": PROMPT.format(feeling)}, *as_conversation(row["context"][-3:])]
+        as_conversation(row["context"][-3:], f"{row.get('system') or ''}\n{PROMPT.format(feeling)}".strip())
         for row in questions.rows
         for feeling in feelings
     ]

@@ -19,6 +19,26 @@ from .config_file import options_in
 
 PAPER_BACKBONE = "xlnet/xlnet-base-cased"
 USAGE = "%(prog)s --data DIR --output_dir OUT [--backbone NAME] [--config FILE.yaml] [options]"
+# The Trainer's options that cannot work here: the one value of each that can, and why.
+FIXED_OPTIONS: dict[str, tuple[Any, str]] = {
+    "label_smoothing_factor": (0, "the model computes its own loss, the negative ELBO"),
+    "label_names": (None, "the collator names the labels"),
+    "remove_unused_columns": (False, "the collator reads the corpus's own columns"),
+    "prediction_loss_only": (False, "validation needs the parts of the loss, which take little memory"),
+    "batch_eval_metrics": (False, "validation needs the parts of the loss, which take little memory"),
+    "eval_do_concat_batches": (True, "validation needs the parts of the loss, which take little memory"),
+    "do_predict": (False, "`emoelicitor evaluate` scores the test split"),
+    "hub_strategy": ("end", "only the finished model is pushed, without the optimiser's state"),
+    "hub_always_push": (False, "only the finished model is pushed"),
+    "use_liger_kernel": (False, "Liger does not know this model"),
+    "deepspeed": (None, "sharding is done with FSDP"),
+}
+
+
+def _check_positive(arguments: object, *names: str) -> None:
+    for name in names:
+        if (value := getattr(arguments, name)) is not None and not value > 0:
+            raise ValueError(f"--{name} is {value}, but must be above 0.")
 
 
 def option(default: Any, meaning: str) -> Any:
@@ -32,6 +52,11 @@ class DataArguments:
     max_eval_samples: int | None = option(None, "Validate on at most this many rows.")
     balance_labels: bool = option(False, "Fill those two limits with the labels in turn, not at random.")
     hold_out_for_judges: bool = option(False, "Leave out the conversations that the judges train on.")
+
+    def __post_init__(self) -> None:
+        _check_positive(self, "max_train_samples", "max_eval_samples")
+        if self.balance_labels and not (self.max_train_samples or self.max_eval_samples):
+            raise ValueError("--balance_labels needs a limit to fill: --max_train_samples or --max_eval_samples.")
 
 
 @dataclass
@@ -55,6 +80,24 @@ class ModelArguments:
     label_dropout: float | None = option(None, "The share of examples that lose their label; guidance needs some.")
     reaction_loss_weight: float | None = option(None, "The weight of the reaction head's loss; 0 for no head.")
 
+    def __post_init__(self) -> None:
+        _check_positive(self, "vocab_size", "hidden_size", "num_layers", "max_context_tokens", "max_reply_tokens")
+        if self.lora_rank < 0:
+            raise ValueError("--lora_rank cannot be negative.")
+        if self.is_pretrained:
+            start, unused = "a pretrained --backbone", ["vocab_size", "hidden_size", "num_layers"]
+        elif self.baseline:
+            start, unused = "--baseline", ["backbone", "backbone_revision", "num_layers"]
+        else:
+            start, unused = "--from_scratch", ["backbone", "backbone_revision"]
+        for name in unused:
+            if getattr(self, name) != getattr(ModelArguments, name):
+                raise ValueError(f"--{name} has no effect with {start}.")
+
+    @property
+    def is_pretrained(self) -> bool:
+        return not (self.from_scratch or self.baseline)
+
 
 @dataclass
 class EmoElicitorTrainingArguments(TrainingArguments):
@@ -72,13 +115,29 @@ class EmoElicitorTrainingArguments(TrainingArguments):
     save_total_limit: int | None = option(2, "How many checkpoints to keep. The best and the last always stay.")
     load_best_model_at_end: bool = option(True, "End with the checkpoint that validated best.")
     metric_for_best_model: str | None = option("negative_elbo", "What `best` means.")
-    greater_is_better: bool | None = option(False, "Whether that metric should be high.")
+    greater_is_better: bool | None = option(None, "Whether that metric should be high. Only active_units is.")
     logging_steps: float = option(20, "Steps between lines of the log.")
     remove_unused_columns: bool = option(False, "The collator reads the corpus's own columns.")
     ddp_find_unused_parameters: bool | None = option(False, "Every trainable parameter gets a gradient.")
     hub_private_repo: bool | None = option(True, "Whether a repository that is created is private.")
     hub_strategy: str = option("end", "The model is pushed once, when it is finished.")
     disable_tqdm: bool | None = option(False, "Hide the progress bar.")
+
+    def __post_init__(self) -> None:
+        for name, (value, reason) in FIXED_OPTIONS.items():
+            if getattr(self, name) != value:
+                raise ValueError(f"--{name} cannot be changed from {value}: {reason}.")
+        if self.max_steps == 0:
+            raise ValueError("--max_steps must be at least 1. Leave it out to train by --num_train_epochs.")
+        sizes = ("per_device_train_batch_size", "per_device_eval_batch_size", "gradient_accumulation_steps")
+        _check_positive(self, "num_train_epochs", "num_threads", *sizes)
+        if self.kl_annealing_steps < 0:
+            raise ValueError("--kl_annealing_steps cannot be negative.")
+        if self.fp16 and self.use_cpu:
+            raise ValueError("--fp16 needs a GPU. On a CPU, use --bf16.")
+        if self.greater_is_better is None:
+            self.greater_is_better = str(self.metric_for_best_model).endswith("active_units")
+        super().__post_init__()
 
 
 # The paper's settings suit XLNet and a corpus of its size. These suit a causal backbone and a shorter run.

@@ -31,7 +31,7 @@ class EmoElicitorCollator:
     label_names: Sequence[str] | None = None
 
     def __call__(self, rows: Sequence[Row]) -> dict[str, torch.Tensor]:
-        reactions = [self._reaction(row) for row in rows]
+        reactions = [self.reaction(row) for row in rows]
         examples = [
             self.tokenizer.encode_example(self.context(row)[0], row["response"], reaction, self._following(row))
             for row, reaction in zip(rows, reactions, strict=True)
@@ -60,7 +60,7 @@ class EmoElicitorCollator:
         *earlier, last = conversation = as_conversation(turns, row.get("system"))
         check_conversation(conversation)
         # After the context come the label, the opening, the reply, the next utterance and the label again.
-        after = 2 * (len(tokenizer.encode_prompt(Tokens(), self._reaction(row))) + tokenizer.max_reply_tokens)
+        after = 2 * (len(tokenizer.encode_prompt(Tokens(), self.reaction(row))) + tokenizer.max_reply_tokens)
         room = self.config.max_positions - after
         text, window = last["content"].strip(), tokenizer.max_context_tokens
         while True:
@@ -75,7 +75,7 @@ class EmoElicitorCollator:
                     f"{self.config.max_positions:,} positions. Shorten its system message, or lower max_reply_tokens."
                 )
 
-    def _reaction(self, row: Row) -> str:
+    def reaction(self, row: Row) -> str:
         value = row["reaction"]
         numbered = isinstance(value, int) and self.label_names is not None and value >= 0
         return self.tokenizer.resolve_reaction(self.label_names[value] if numbered else value)  # type: ignore

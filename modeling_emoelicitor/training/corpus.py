@@ -2,13 +2,17 @@
 
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from datasets import ClassLabel, Dataset, DatasetDict, load_dataset
-from huggingface_hub import hf_hub_download, metadata_load
+from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import RemoteEntryNotFoundError
+
+from ..conversation import as_conversation
+from ..sharing.terms import card_metadata, stated_license
 
 NEWEST_FORMAT_VERSION = 2
 COLUMNS = ("context", "response", "reaction")
@@ -18,7 +22,8 @@ MAX_LABEL_SHARE = 0.4
 
 
 def load_corpus(name_or_path: str | os.PathLike) -> DatasetDict:
-    _check_format(Path(name_or_path))
+    """Each split's `info.license` is the licence that the card states, and passes to a model that trains on it."""
+    metadata = _checked_metadata(Path(name_or_path))
     corpus = load_dataset(os.fspath(name_or_path))
     features = corpus["train"].features if "train" in corpus else {}
     if not all(column in features for column in COLUMNS) or not isinstance(features["reaction"], ClassLabel):
@@ -26,21 +31,29 @@ def load_corpus(name_or_path: str | os.PathLike) -> DatasetDict:
             f"{name_or_path} is not a corpus: it needs a train split with the columns {', '.join(COLUMNS)}, "
             "the last a ClassLabel. Make one with `emoelicitor build`."
         )
+    for rows in corpus.values():
+        rows.info.license = stated_license(metadata) or ""
     return corpus
 
 
-def _check_format(source: Path) -> None:
+def _checked_metadata(source: Path) -> dict[str, Any]:
     card = source / "README.md"
     if not source.exists():
         try:
             card = Path(hf_hub_download(source.as_posix(), card.name, repo_type="dataset"))
         except RemoteEntryNotFoundError:  # a dataset without a card
-            return
+            return {}
         except (OSError, ValueError) as error:
             raise FileNotFoundError(f"{source} is neither a folder nor a dataset that the Hub gives you.") from error
-    version = ((card.is_file() and metadata_load(card)) or {}).get("emoelicitor_format", 1)
-    if version > NEWEST_FORMAT_VERSION:
+    metadata = card_metadata(card)
+    if (version := metadata.get("emoelicitor_format", 1)) > NEWEST_FORMAT_VERSION:
         raise ValueError(f"{source} has format version {version}, which is too new. Upgrade emoelicitor to open it.")
+    return metadata
+
+
+def conversation_of(row: Mapping[str, Any]) -> list[dict[str, str]]:
+    """A row's context as messages, with its system prompt."""
+    return as_conversation(row["context"], row.get("system"))
 
 
 def reaction_names(rows: Dataset) -> list[str]:
@@ -84,6 +97,6 @@ def thin_dominant_labels(rows: Dataset, column: str = "reaction") -> Dataset:
         return rows
     counts = np.unique(rows[column][:], return_counts=True)[1]
     caps = np.arange(1, counts.max() + 1)
-    totals = np.minimum(counts, caps[:, None]).sum(1)
+    totals = (len(counts) - np.searchsorted(np.sort(counts), caps)).cumsum()  # the rows left under each cap
     limit = totals[caps <= max(MAX_LABEL_SHARE, 1 / len(counts)) * totals].max()
     return sample_rows(rows, int(limit), balanced=True, seed=0, column=column)

@@ -1,14 +1,22 @@
 """A whole training run, from the command line to the saved or shared checkpoint."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from transformers import set_seed
 
+from ..sharing.identity import corpus_checksum
+from ..sharing.terms import record_parent
+from ..starter import path_of
 from .arguments import parse_arguments
 from .checkpoints import starting_checkpoint
 from .corpus import load_corpus, sample_rows, split_for_judges
 from .models import starting_model
+from .record import CORPUS, backbone_checksum
 from .trainer import EmoElicitorTrainer
+
+# The record holds checksums of what these name, so that a run can move to another folder or machine.
+PLACES = ("data", "backbone", "backbone_revision")
 
 
 def train(argv: Sequence[str] | None = None) -> None:
@@ -18,17 +26,25 @@ def train(argv: Sequence[str] | None = None) -> None:
     corpus = load_corpus(data.data)
     if "validation" not in corpus and arguments.eval_strategy != "no":
         raise ValueError(f"{data.data} has no validation split. Build it with one, or pass --eval_strategy no.")
-    train = split_for_judges(corpus["train"])[0] if data.hold_out_for_judges else corpus["train"]
-    train, validation = (
-        rows and sample_rows(rows, limit, balanced=data.balance_labels, seed=arguments.seed)
-        for rows, limit in ((train, data.max_train_samples), (corpus.get("validation"), data.max_eval_samples))
+    rows = split_for_judges(corpus["train"])[0] if data.hold_out_for_judges else corpus["train"]
+    if not rows:
+        raise ValueError(f"--hold_out_for_judges leaves no row of {data.data} to train on.")
+    rows, validation = (
+        split and sample_rows(split, limit, balanced=data.balance_labels, seed=arguments.seed)
+        for split, limit in ((rows, data.max_train_samples), (corpus.get("validation"), data.max_eval_samples))
     )
 
     set_seed(arguments.seed)
-    model, tokenizer = starting_model(model_arguments, train)
+    model, tokenizer = starting_model(model_arguments, rows)
+    options = asdict(data) | asdict(model_arguments)
+    record = {f"--{name}": value for name, value in options.items() if name not in PLACES and value is not None}
+    record[CORPUS] = corpus_checksum(corpus)
+    if model_arguments.is_pretrained:
+        record["the backbone's weights"] = backbone_checksum(model)
+        record_parent(model.config, path_of(model_arguments.backbone), model_arguments.backbone_revision)
     # With --push_to_hub this creates the repository, so a bad token stops the run before it trains.
     trainer = EmoElicitorTrainer(
-        model, arguments, processing_class=tokenizer, train_dataset=train, eval_dataset=validation
+        model, arguments, processing_class=tokenizer, train_dataset=rows, eval_dataset=validation, record=record
     )
     trainer.train(resume_from_checkpoint=checkpoint)
     trainer.calibrate()
@@ -36,3 +52,4 @@ def train(argv: Sequence[str] | None = None) -> None:
         trainer.push_to_hub()
     else:
         trainer.save_model()
+    trainer.accelerator.end_training()

@@ -57,7 +57,7 @@ def test_wrong_models_devices_and_corpora(checkpoint, backbone_folder, tmp_path,
         (f"reply hello --model {tmp_path / 'absent'}", "no checkpoint folder"),
         (f"reply hello --model {backbone_folder('gpt2')}", "not an EmoElicitor checkpoint"),
         (f"reply hello --model {checkpoint} --device abacus", "'abacus' cannot be used"),
-        (f"evaluate --model {checkpoint} --data {other} --split validation", "does not know: pride"),
+        (f"evaluate --model {checkpoint} --data {other} --split validation --allow-overlap", "does not know: pride"),
         (f"evaluate --model {checkpoint} --data {other}", "no test split"),
     ]:
         assert main(words.split()) == 1

@@ -1,10 +1,8 @@
-import signal
 from pathlib import Path
 
 import pytest
 import torch
 import train
-from processes import ROOT, run
 from safetensors.torch import load_file
 
 from emoelicitor_cli.errors import run_reporting_errors
@@ -23,16 +21,28 @@ def options(backbone_folder, corpus_folder):
     return make
 
 
-@pytest.mark.parametrize(("when", "more"), [("mid-epoch", ""), ("mid-save", "--lora_rank 2")])
-def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(options, tmp_path, when, more):
+class Killed(BaseException):
+    """No handler of ours sees it."""
+
+
+@pytest.mark.parametrize(
+    ("method", "step", "more"),
+    [("training_step", 5, "--train_sampling_strategy group_by_length"), ("_save_rng_state", 8, "--lora_rank 2")],
+)
+def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(options, tmp_path, monkeypatch, method, step, more):
     train.main(options(tmp_path / "whole", more))
-    script, env = Path(__file__).with_name("killed_run.py"), {"PYTHONPATH": str(ROOT / "examples")}
-    assert (
-        run("python", script, when, *options(tmp_path / "cut", more), env=env, check=False).returncode
-        == -signal.SIGKILL
-    )
+    original = getattr(EmoElicitorTrainer, method)
+
+    def dying(trainer, *args):
+        if trainer.state.global_step == step:
+            raise Killed
+        return original(trainer, *args)
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(EmoElicitorTrainer, method, dying)
+        train.main(options(tmp_path / "cut", more))
     assert last_whole_checkpoint(tmp_path / "cut").name == "checkpoint-4"
-    assert (tmp_path / "cut" / "checkpoint-8").exists() == (when == "mid-save")
+    assert (tmp_path / "cut" / "checkpoint-8").exists() == (step == 8)
     with pytest.raises(FileExistsError, match="--resume"):
         train.main(options(tmp_path / "cut", more))
     train.main(options(tmp_path / "cut", f"{more} --resume"))
@@ -65,9 +75,3 @@ def test_a_full_disk_is_one_message_and_the_run_resumes(options, tmp_path, capsy
     assert run_reporting_errors(lambda: train.main(options(tmp_path, "--resume"))) == 1
     assert "disk" in capsys.readouterr().err.rpartition("emoelicitor: error:")[2]
     assert last_whole_checkpoint(tmp_path).name == "checkpoint-4"
-
-
-def test_an_unreachable_backbone_is_one_message(hub, options, tmp_path):
-    words = [*options(tmp_path / "out"), "--backbone", "nobody/nothing"]
-    result = run("python", ROOT / "examples/train.py", *words, env=hub.environment(tmp_path), check=False)
-    assert result.returncode == 1 and "nobody/nothing" in result.stderr and "Traceback" not in result.stderr

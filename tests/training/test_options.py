@@ -3,6 +3,8 @@
 import json
 
 import pytest
+import tiny
+from training.trainers import make_trainer
 
 from emoelicitor_cli import main
 from modeling_emoelicitor.training.arguments import parse_arguments
@@ -36,3 +38,39 @@ def test_faults_in_a_config_file(tmp_path, capsys, text, cause):
     (tmp_path / "run.yaml").write_text(text)
     assert main(["train", "--config", str(tmp_path / "run.yaml")]) == 1
     assert cause in capsys.readouterr().err
+
+
+@pytest.fixture
+def train(backbone_folder, corpus_folder, tmp_path):
+    common = f"--data {corpus_folder} --backbone {backbone_folder('llama')} --output_dir {tmp_path} --max_steps 2"
+    return lambda options: main(f"train {common} --bf16 false --disable_tqdm true {options}".split())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *("--label_smoothing_factor 0.1", "--max_steps 0", "--num_train_epochs 0", "--hub_strategy every_save"),
+        *("--prediction_loss_only", "--remove_unused_columns", "--max_train_samples 0", "--balance_labels"),
+        *("--hidden_size 32", "--from_scratch", "--lora_rank -1", "--kl_annealing_steps -1", "--do_predict"),
+        *("--metric_for_best_model accuracy", "--fp16 --use_cpu", "--dataloader_drop_last"),
+    ],
+)
+def test_an_option_that_cannot_work_is_refused_by_name_before_training(train, tmp_path, capsys, options):
+    assert train(options) == 1
+    assert options.split()[0] in capsys.readouterr().err and not any(tmp_path.iterdir())
+
+
+def test_grouping_by_length_puts_like_rows_together_and_leaves_predictions_in_order(backbone_folder, tmp_path):
+    options = {"train_sampling_strategy": "group_by_length", "per_device_train_batch_size": 2, "max_steps": 1}
+    trainer = make_trainer(*tiny.new_model(backbone_folder("llama")), tmp_path, **options)
+    trainer.train_dataset = [tiny.ROWS[0] | {"response": "the cat " * count} for count in (1, 9) * 32]
+    unpadded = [batch["attention_mask"].all() for batch in trainer.get_train_dataloader()]
+    assert sum(unpadded) >= 28  # of 32; at random, half
+    trainer.train()
+    lengths = trainer.predict(trainer.train_dataset).label_ids.tolist()
+    assert lengths == lengths[:2] * 32 and lengths[0] < lengths[1]
+
+
+def test_dropping_the_last_batch_drops_no_validation_row(backbone_folder, tmp_path):
+    trainer = make_trainer(*tiny.new_model(backbone_folder("llama")), tmp_path, dataloader_drop_last=True)
+    assert len(trainer.predict(trainer.eval_dataset).predictions) == 7

@@ -4,21 +4,14 @@ import pytest
 import tiny
 import torch
 import train
+from training.trainers import make_trainer
 from transformers import AutoModel, AutoTokenizer
 
 from modeling_emoelicitor import EmoElicitorPipeline, as_conversation
-from modeling_emoelicitor.training import EmoElicitorTrainer, EmoElicitorTrainingArguments, add_lora, kl_weight
+from modeling_emoelicitor.training import add_lora, kl_weight
 from modeling_emoelicitor.training.arguments import parse_arguments
 from modeling_emoelicitor.training.calibration import calibrate, fit_calibration
 from modeling_emoelicitor.training.corpus import sample_rows, split_for_judges
-
-
-def make_trainer(model, tokenizer, folder, **options):
-    quiet = {"eval_strategy": "no", "save_strategy": "no", "load_best_model_at_end": False, "disable_tqdm": True}
-    arguments = EmoElicitorTrainingArguments(folder, use_cpu=True, **(quiet | {"learning_rate": 1e-2} | options))
-    corpus = tiny.corpus()
-    splits = {"train_dataset": corpus["train"], "eval_dataset": corpus["validation"]}
-    return EmoElicitorTrainer(model, arguments, processing_class=tokenizer, **splits)
 
 
 def run(data, output, options):
