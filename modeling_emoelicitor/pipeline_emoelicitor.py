@@ -12,6 +12,7 @@ from transformers import Pipeline
 from .base import ElicitingModel
 from .batching import batched
 from .conversation import Conversation
+from .drafts import reword_drafts
 from .engine import Engine, choose_dtype, choose_engine
 from .hub import SharedPipeline
 from .layout import Context, Tokens, prompt
@@ -19,6 +20,7 @@ from .pipeline_inputs import as_messages, as_replies, is_one_conversation, namin
 from .ranking import Candidate, read_replies, score_candidates
 from .request import RANKING_OPTIONS, Request, make_request, ranking_weights, wanted_reactions
 from .results import Result, best_results, distress_results, notices
+from .reward import Reward
 from .safety import SafetyGuard
 from .tokenization_emoelicitor import EmoElicitorTokenizer
 from .writing import Written, ask_writer, replay, write_replies
@@ -27,7 +29,16 @@ from .writing import Written, ask_writer, replay, write_replies
 ROWS, ROW_TOKENS = 64, 8192
 # Conversations are read this many batches ahead and sorted by length, so that a batch holds little padding.
 SORTED_BATCHES = 8
-POSITIVE_REACTIONS = ("happiness", "happy", "joy", ":blush:", ":slightly_smiling_face:", ":smile:")
+POSITIVE_REACTIONS = (
+    "happiness",
+    "happy",
+    "joy",
+    "satisfied",
+    "pleased",
+    ":blush:",
+    ":slightly_smiling_face:",
+    ":smile:",
+)
 
 
 class Encoded(NamedTuple):
@@ -91,6 +102,7 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
             reaction: The wanted reaction, or a list of them to get replies for each.
             num_replies: The most distinct replies to return for a reaction.
             num_candidates: How many replies to write for a reaction, and rank.
+            draft: Your own reply, or one for each conversation. The replies then say what it says.
             writer: `writer(messages, n)` returns the n candidates, instead of this model.
             guidance_scale: 1 is the model's own distribution; more favours what the label makes likelier.
             likelihood_weight: How much a candidate's likelihood counts, beside its chance of the reaction.
@@ -99,7 +111,10 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
             batch_size: How many conversations to decode together.
             options: Arguments of `generate`, and `latent_seed`.
         """
-        request = make_request(self.model, self.tokenizer, **{**self._forward_params, **options})
+        options = {**self._forward_params, **options}
+        if (draft := options.pop("draft", None)) is not None:
+            return reword_drafts(self, inputs, draft, batch_size or self._batch_size, options)
+        request = make_request(self.model, self.tokenizer, **options)
         longest = max(len(self.tokenizer.encode_prompt(Tokens(), reaction)) for reaction in request.reactions)
         reserved = longest + request.generation.get("max_new_tokens", self.model.generation_config.max_new_tokens)
         if is_one_conversation(inputs):
@@ -155,6 +170,10 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
             for context, *row in zip(contexts, labels.tolist(), scores.tolist(), strict=True)
         ]
         return predictions[0] if one and isinstance(reply, str) else predictions
+
+    def reward(self, reaction: str) -> Reward:
+        """A function for the `reward_funcs` of TRL's trainers: the probability that a completion gets the reaction."""
+        return Reward(self, reaction)
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict, dict, dict]:
         return {}, options, {}

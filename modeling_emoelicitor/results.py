@@ -9,7 +9,14 @@ from .request import RankingWeights
 from .safety import DISTRESS_REPLY, SafetyGuard
 
 DISTRESS, UNSAFE_WITHHELD = "distress", "unsafe_withheld"
-UNFINISHED, OLDER_TURNS_DROPPED = "unfinished", "older_turns_dropped"
+UNFINISHED, OLDER_TURNS_DROPPED, DRAFT_KEPT = "unfinished", "older_turns_dropped", "draft_kept"
+EXPLANATIONS = {
+    DISTRESS: "This person may be at risk of harming themselves, so the reply is a fixed text that points to help.",
+    UNSAFE_WITHHELD: "Some replies were held back as unsafe.",
+    UNFINISHED: "A reply ran out of room before it ended.",
+    OLDER_TURNS_DROPPED: "The oldest messages did not fit, and the model did not read them.",
+    DRAFT_KEPT: "No wording that keeps your facts did better, so this is your draft.",
+}
 
 
 class Result(TypedDict):

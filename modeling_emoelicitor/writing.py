@@ -6,7 +6,7 @@ import torch
 from transformers.generation import BaseStreamer
 
 from .base import ElicitingModel, end_token_ids
-from .conversation import Conversation, check_text
+from .conversation import Conversation, Message, check_text
 from .engine_decoding import decode
 from .layout import Tokens
 from .request import Request, Writer
@@ -55,7 +55,11 @@ def ask_writer(
     """The writer gets the whole conversation, with the instruction that this checkpoint would give a chat model."""
     *earlier, last = ({"role": message["role"], "content": message["content"]} for message in conversation)
     instruction = tokenizer.prompting.instruction_for(tokenizer.words_for(reaction))
-    replies = writer([*earlier, last | {"content": last["content"].strip() + instruction}], count)
+    return writers_replies(writer, [*earlier, last | {"content": last["content"].strip() + instruction}], count)
+
+
+def writers_replies(writer: Writer, messages: list[Message], count: int) -> list[Written]:
+    replies = writer(messages, count)
     if not isinstance(replies, (list, tuple)) or not all(isinstance(reply, str) for reply in replies):
         raise ValueError(f"The writer must return a list of texts, but returned {replies!r:.80}.")
     texts = [reply.strip() for reply in replies if reply.strip()]
