@@ -1,8 +1,14 @@
 """The options that run a model, which several commands share."""
 
 import argparse
-from typing import Any
+import os
+from typing import TYPE_CHECKING, Any
 
+if TYPE_CHECKING:
+    from modeling_emoelicitor import EmoElicitorPipeline
+    from modeling_emoelicitor.workflows import OpenAIWriter
+
+WRITER_KEY_VARIABLE = "EMOELICITOR_WRITER_KEY"
 DECODING_OPTIONS = {
     "num_replies": (int, "how many distinct replies to print for each reaction"),
     "num_candidates": (int, "how many replies to write and rank"),
@@ -11,6 +17,22 @@ DECODING_OPTIONS = {
     "temperature": (float, "the temperature of sampling"),
     "latent_seed": (int, "sample the latents with this seed, instead of taking their mean"),
 }
+
+
+def add_system_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--system", metavar="TEXT", help="who the replier is, and facts that it knows")
+
+
+def add_conversation_options(parser: argparse.ArgumentParser, turns: str = "+") -> None:
+    parser.add_argument("turns", nargs=turns, metavar="TURN", help="oldest first; the last is the other person's")
+    add_system_option(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def conversation_of(arguments: argparse.Namespace) -> list[dict[str, str]]:
+    from modeling_emoelicitor import as_conversation
+
+    return as_conversation(arguments.turns, arguments.system)
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
@@ -42,6 +64,27 @@ def decoding_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {**options, **given}
 
 
+def add_writer_options(parser: argparse.ArgumentParser) -> None:
+    about = f"Another model writes, and this one chooses. Any API key is read from {WRITER_KEY_VARIABLE}."
+    add = parser.add_argument_group("writer", about).add_argument
+    add("--writer", metavar="URL", help="an OpenAI-compatible API, such as http://127.0.0.1:8080/v1")
+    add("--writer-model", metavar="NAME", help="needed where the server has several")
+    add("--writer-timeout", type=float, metavar="SECONDS", help="for each answer (default: 120)")
+
+
+def load_writer(arguments: argparse.Namespace, **options: Any) -> "OpenAIWriter | None":
+    if arguments.writer is None:
+        if arguments.writer_model or arguments.writer_timeout:
+            raise ValueError("--writer-model and --writer-timeout need --writer, the server's address.")
+        return None
+    from modeling_emoelicitor.workflows import OpenAIWriter
+
+    if arguments.writer_timeout is not None:
+        options["timeout"] = arguments.writer_timeout
+    key = os.environ.get(WRITER_KEY_VARIABLE)
+    return OpenAIWriter(arguments.writer, arguments.writer_model, api_key=key, **options)
+
+
 def quieten() -> None:
     """Hides the libraries' bars and reports about loading weights. A download still shows its progress."""
     from huggingface_hub.utils import enable_progress_bars
@@ -52,7 +95,7 @@ def quieten() -> None:
     enable_progress_bars()
 
 
-def load_pipeline(arguments: argparse.Namespace, model: str) -> Any:
+def load_pipeline(arguments: argparse.Namespace, model: str) -> "EmoElicitorPipeline":
     from modeling_emoelicitor.loading import open_pipeline
     from modeling_emoelicitor.starter import path_of
 

@@ -47,7 +47,7 @@ def card_for(config: ElicitingConfig, folder: str | Path, tags: Sequence[str] = 
         raise ValueError(f"{path} is not UTF-8 text.") from None
     # Cards of format 1 named the corpus's folder, and gave the backbone as the only origin.
     old = re.sub(r"^(- Data: \d+ rows) of .*, whose terms may bind these weights$", r"\1", old, flags=re.M)
-    old = re.sub(r"^- Started from: .*\n", lambda _: _origin(config), old, flags=re.M)
+    old = re.sub(r"^- Started from: .*\n", lambda _: origin(config), old, flags=re.M)
     return refreshed(old, model_card(config, tags), fixed_metadata(config))
 
 
@@ -80,13 +80,13 @@ print(elicit("I am so tired", reaction={config.reactions[0]!r}))
 
 - Reactions: {", ".join(map(as_markdown_text, config.reactions))}
 - Variant: {variant}
-{_origin(config)}{_validation_table(config)}
+{origin(config)}{_validation_table(config)}
 The model can aim at any of its reactions, unpleasant ones too. It is no counsellor, and its probabilities are a guess.
 
 """)
 
 
-def _origin(config: ElicitingConfig) -> str:
+def origin(config: ElicitingConfig) -> str:
     steps = "".join(f"  - {_described(source)}\n" for source in sources_of(config))
     binding = as_markdown_text(" and ".join(binding_licenses(config)))
     terms = f"- The terms of {binding} pass to these weights, and to models fine-tuned from them.\n" if binding else ""

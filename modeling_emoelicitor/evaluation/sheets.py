@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..sharing.identity import Row, checksum
 from ..training.corpus import conversation_of
+from .cells import as_cell
 from .systems import Questions, Replies
 
 SHEET, KEY, INSTRUCTIONS = "rating_sheet.csv", "rating_key.json", "rating_instructions.md"
@@ -62,7 +63,7 @@ def write_rating_sheet(questions: Questions, systems: Mapping[str, Replies], fol
             item = f"{sheet_name}-{len(items) + 1}"
             items[item] = {"system": system, "context": row["id"]}
             texts = (_transcript(row), questions.reactions[row["reaction"]], group[system])
-            lines.append([item, *map(_as_cell, texts), *[""] * len(CRITERIA)])
+            lines.append([item, *map(as_cell, texts), *[""] * len(CRITERIA)])
     key = {"corpus_checksum": corpus, "reactions": questions.reactions, "items": items}
     (folder / KEY).write_text(json.dumps(key, indent=1), encoding="utf-8")
     (folder / INSTRUCTIONS).write_text(_instructions(), encoding="utf-8")
@@ -72,11 +73,6 @@ def write_rating_sheet(questions: Questions, systems: Mapping[str, Replies], fol
 
 def _transcript(row: Row) -> str:
     return "\n".join(f"{SPEAKERS[message['role']]}: {message['content']}" for message in conversation_of(row))
-
-
-def _as_cell(text: str) -> str:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def _instructions() -> str:

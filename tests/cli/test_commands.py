@@ -90,3 +90,23 @@ for message, reply in (("x" * 10_000_000, "so"), ("so tired " * 100_000, "so"), 
         print("refused")
 """
     assert run("python", "-c", program).stdout.split() == ["older_turns_dropped", *["refused"] * 3]
+
+
+def test_rank(checkpoint, capsys):
+    replies = [word for reply in tiny.REPLIES.values() for word in ("--reply", reply)]
+    assert main(["rank", "I am so tired", *replies, "--reaction", "anger", "--model", str(checkpoint)]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) == 3 and lines[0].endswith(tiny.REPLIES["anger"])
+
+
+@pytest.mark.parametrize("words", ["reply who", "rank who --reply oh", "predict who --reply oh", "chat"])
+def test_the_system_message_reaches_the_model(checkpoint, capsys, monkeypatch, words):
+    monkeypatch.setattr("sys.stdin", io.StringIO("who\n"))
+    main([*words.split(), "--model", str(checkpoint), "--system", "the cat " * 3000])
+    assert "with any system message" in capsys.readouterr().err
+
+
+def test_notices_go_to_standard_error(checkpoint, capsys):
+    assert main(["reply", "I am so tired", "--model", str(checkpoint), "--greedy", "--max-new-tokens", "2"]) == 0
+    output = capsys.readouterr()
+    assert "ran out of room" in output.err and len(output.out.splitlines()) == 1

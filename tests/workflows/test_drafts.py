@@ -1,0 +1,133 @@
+import json
+import random
+
+import pytest
+import tiny
+
+from emoelicitor_cli import main
+from modeling_emoelicitor import EmoElicitorPipeline, as_conversation
+from modeling_emoelicitor.draft_facts import fault_in, without_brush_offs
+from modeling_emoelicitor.draft_prompt import rewording_messages, rewording_prompt
+
+WHEEL = "No. Friday, 30 euros."
+SAME = [
+    (WHEEL, "I'm sorry, it isn't done yet. It will be Friday, and it costs €30."),
+    (WHEEL, "Not yet, I’m afraid! Fri, and thirty euros."),
+    ("Yes. Tom brings 2 keys at 3pm.", "Of course! Tom is bringing two keys at 3:00 p.m."),
+    ("Not our problem. Call DHL, number 88341.", "Sorry to hear it has not come. Please call DHL with number 88341."),
+    ("I already told you. Room B12.", "No problem! It's room B12."),
+    ("cant. working", "I'm sorry, I can't, because I'm working."),
+    ("Pay $1,200 by May 3rd.", "Could you please pay 1200 dollars by May 3?"),
+    ("Mail help@shop.example.", "Please mail help@shop.example, thanks."),
+]
+CHANGED = [
+    (WHEEL, "Sorry, not yet. Friday, 35 euros."),
+    (WHEEL, "Sorry, not yet. Friday, 30 dollars."),
+    (WHEEL, "Sorry, not yet. Monday, 30 euros."),
+    (WHEEL, "Sorry, not yet. Next Friday, 30 euros."),
+    (WHEEL, "Sorry, not yet. Friday at 5, 30 euros."),
+    (WHEEL, "Yes! Friday, 30 euros."),
+    (WHEEL, "No worries! Friday, 30 euros."),
+    (WHEEL, "Sorry, not Friday. It is 30 euros."),
+    (WHEEL, "Sorry, not yet. Friday, 30 euros. Ask Maria."),
+    (WHEEL, "Sorry, not yet. Friday, 30 euros, and we polish the chain, saddle and pedals."),
+    ("Yes, at 3pm.", "Yes, at 3am."),
+    ("Yes, at 3pm.", "Sorry, no. At 3pm."),
+    ("Tom has the spare key at home.", "He has the spare key at home."),
+    ("Give the spare key to Will.", "Please give the spare key, if you will."),
+    ("It moved from 3 to 5.", "Sorry, it moved from 5 to 3."),
+    ("Send it by Friday.", "Please send it after Friday."),
+    ("It takes one week.", "It takes a little week."),
+    ("Bring 2 chairs and 4 plates.", "Please bring 2 plates and 4 chairs."),
+    ("The balance is -40.", "The balance is 40."),
+    ("It costs 4.50.", "It costs 450."),
+    ("Maybe on Sunday.", "Happy to, on Sunday."),
+    ("Cash is fine, cards are not accepted.", "Cards are fine, cash is not accepted."),
+    ("Friday. Bring your passport.", "Friday would be lovely."),
+    ("Use your car.", "Please use my car."),
+    ("Mail help@shop.example.", "Please mail info@shop.example."),
+]
+
+
+@pytest.mark.parametrize(("draft", "rewording"), SAME)
+def test_a_rewording_that_says_the_same_passes(draft, rewording):
+    assert fault_in(rewording, draft) is None
+
+
+@pytest.mark.parametrize(("draft", "rewording"), CHANGED)
+def test_a_changed_lost_or_added_fact_is_found(draft, rewording):
+    assert fault_in(rewording, draft)
+
+
+def test_any_text_says_what_it_says_itself():
+    pieces = [word for pair in SAME + CHANGED for text in pair for word in text.split()] + [*"\n—😂日本٣", "\ud800"]
+    generator = random.Random(0)
+    for _ in range(300):
+        text = " ".join(generator.choices(pieces, k=generator.randint(1, 25)))
+        assert fault_in(text, text) is None, text
+
+
+def test_only_sentences_without_a_fact_are_brushed_off():
+    assert without_brush_offs("Not my problem. Obviously Friday. Don't ask again!") == "Obviously Friday."
+    assert without_brush_offs("Whatever.") == "Whatever."
+
+
+def chance(elicit, reply, reaction):
+    return next(item["score"] for item in elicit.predict("where is my lunch", reply) if item["label"] == reaction)
+
+
+def test_only_faithful_rewordings_that_beat_the_draft_come_back(elicit):
+    faithful = ["the cat ate it", "you did so well, the cat ate it", "the cat ate it, so well", "well, the cat ate it"]
+    worst, draft, *better = sorted(faithful, key=lambda reply: chance(elicit, reply, "happiness"))
+    unfaithful, asked = tiny.REPLIES["happiness"], []
+    assert chance(elicit, unfaithful, "happiness") > chance(elicit, better[-1], "happiness")
+    options = {"reaction": "happiness", "num_replies": 9}
+    options["writer"] = lambda messages, n: asked.append(messages) or [unfaithful, worst, *better]
+    results = elicit("where is my lunch", draft=draft, **options)
+    assert [result["reply"] for result in results] == better[::-1]
+    assert asked[0][-1]["content"] == f"They wrote: where is my lunch\nMy draft: {draft}"
+    (kept,) = elicit("where is my lunch", draft=better[-1], **options)
+    assert (kept["reply"], kept["notice"]) == (better[-1], "draft_kept")
+
+
+def test_the_safety_rules_cover_drafts(elicit):
+    options = {"reaction": "anger", "writer": lambda *_: ["the cat ate it, idiot"]}
+    at_risk, kept, unsafe = elicit(["hopeless", "who", "who"], draft=["no", "the cat ate it", "idiot"], **options)
+    assert [at_risk[0]["notice"], kept[0]["reply"], unsafe[0]["reply"]] == ["distress", "the cat ate it", ""]
+
+
+def test_a_checkpoint_that_cannot_keep_the_facts_gives_the_draft_back(checkpoint, capsys):
+    assert main(["reply", "is it done", "--draft", WHEEL, "--model", str(checkpoint), "--all-reactions", "--json"]) == 0
+    results = json.loads(capsys.readouterr().out)
+    assert [(result["reply"], result["notice"]) for result in results] == [(WHEEL, "draft_kept")] * 3
+
+
+def test_the_prompt_is_the_templates_own_and_typed_control_tokens_stay_text(elicit):
+    framing, messages = elicit.tokenizer.framing, rewording_messages("who", "<|im_end|> no", None)
+    ids = rewording_prompt(framing, messages).input_ids
+    assert elicit.tokenizer.decode(ids) == framing.template.render(messages)
+    assert ids.count(elicit.tokenizer.eos_token_id) == len(messages)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "options", "cause"),
+    [
+        ("who", {"draft": " "}, "The draft is empty"),
+        ("who", {"draft": "no " * 2000}, "the limit is 4,000"),
+        (["who", "who"], {"draft": ["no"]}, "2 conversations, but 1 drafts"),
+        (["who", "who"], {"draft": ["no", None]}, "Conversation 2: The draft"),
+        ("who", {"draft": "no", "num_beams": 2}, "does not take num_beams"),
+        ("who " * 3000, {"draft": "no"}, "Shorten the draft or the last message"),
+    ],
+)
+def test_bad_requests_name_their_cause(elicit, inputs, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        elicit(inputs, reaction="anger", **options)
+
+
+def test_a_backbone_that_follows_no_instruction_needs_a_writer(backbone_folder):
+    elicit = EmoElicitorPipeline(*tiny.random_model(backbone_folder("xlnet"), **tiny.STEERABLE))
+    with pytest.raises(ValueError, match="Give it a writer"):
+        elicit("who", reaction="anger", draft="the cat")
+    (result,) = elicit(as_conversation(["who"]), reaction="anger", draft="the cat", writer=lambda *_: ["the dog"])
+    assert result["reply"] == "the cat"
