@@ -81,6 +81,7 @@ def read_conversations(
         for line, cause in tally.problems:
             (on_skip or warnings.warn)(f"{source.name}, line {line}: {cause}")
         tallies[index].add(tally)
+        tallies[index].check_early(source, settings)
     for source, tally in zip(sources, tallies, strict=True):
         tally.check_malformed(source, settings)
     check_repliers(tallies, settings)

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from functools import partial
 
 from .options import Options
-from .personal import names_of, replace_numbers, split_addresses
+from .personal import replace_names, replace_numbers, split_addresses
 
 _ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|([a-zA-Z0-9]+));")
 # Colour codes, controls that are not white space, lone surrogates, byte-order marks and zero-width spaces.
@@ -103,7 +103,7 @@ class Cleaner:
         if self.keep_personal_data:
             return text
         text = replace_numbers(text, self.replaced)
-        return names_of(people).replace(text, self.replaced, in_label=in_label) if people else text
+        return replace_names(text, people, self.replaced, in_label=in_label) if people else text
 
     def _turn_prose(self, text: str, people: frozenset[str]) -> str:
         text = self._personal_prose(text, people)

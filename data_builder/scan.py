@@ -102,8 +102,7 @@ def _scan(sources: Sequence[Source], options: Options, spool: Path, num_proc: in
         for result in results:
             tally = tallies[result.source]
             tally.add(result.tally)
-            if tally.malformed >= _RECORDS_PER_JOB and not tally.conversations:  # no need to read on
-                tally.check_malformed(sources[result.source], options)
+            tally.check_early(sources[result.source], options)
             writer.write_batch(result.texts)
             frequency.update(result.frequency)
             reactions |= result.reactions

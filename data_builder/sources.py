@@ -19,7 +19,7 @@ Inputs: TypeAlias = Input | Sequence[Input] | Mapping[str, Input | Sequence[Inpu
 
 _DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xlsm", ".xls", ".ods")
 _NOT_CONVERSATIONS = re.compile(r"readme|licen[cs]e|dialogues_(act|emotion|topic)|~\$", re.IGNORECASE)
-EXPORT_AS_JSON = "Telegram, Messenger, Instagram and Discord chats must be exported as JSON, not as HTML"
+EXPORT_AS_JSON = "Telegram, Messenger, Instagram and Discord chats must be exported as JSON, not as HTML or text"
 
 
 @dataclass

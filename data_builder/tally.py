@@ -13,6 +13,7 @@ from .turns import without
 
 MAX_MESSAGE_CHARACTERS = 100_000
 _EXAMPLES_KEPT = 10
+_HOPELESS = 2_000
 
 
 @dataclass
@@ -36,6 +37,11 @@ class Tally:
         self.repliers |= other.repliers
         self.dropped += other.dropped
         self.replaced += other.replaced
+
+    def check_early(self, source: object, options: Options) -> None:
+        """There is no need to read on in a file of which nothing can be read."""
+        if self.malformed >= _HOPELESS and not self.conversations:
+            self.check_malformed(source, options)
 
     def check_malformed(self, source: object, options: Options) -> None:
         records = self.conversations + self.malformed

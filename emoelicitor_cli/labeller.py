@@ -10,7 +10,9 @@ from data_builder import Labeller
 from modeling_emoelicitor.hardware import best_device, fastest_dtype
 
 HYPOTHESIS = "The speaker's emotion is: {}."
+NO_EMOTION = ("neutral", "none", "other", "no emotion")
 _TOKENS_PER_BATCH = 2_048
+_SCORING_VERSION = 1  # of how logits become labels, so that a change here empties the cache
 
 
 def load_labeller(name: str, labels: Sequence[str] = (), hypothesis: str | None = None) -> Labeller:
@@ -22,7 +24,9 @@ def load_labeller(name: str, labels: Sequence[str] = (), hypothesis: str | None 
         version: object = [folder.resolve(), [(file, stat.st_size, stat.st_mtime_ns) for file, stat in stats.items()]]
     else:
         version = classifier.model.config._commit_hash
-    cache_key = repr([name, version, classifier.hypotheses, classifier.labels, classifier.model.dtype])
+    cache_key = repr(
+        [_SCORING_VERSION, name, version, classifier.hypotheses, classifier.labels, classifier.model.dtype]
+    )
     return Labeller(classifier, "a local model" if folder.is_dir() else name, cache_key)
 
 
@@ -42,7 +46,12 @@ class TurnClassifier:
                 )
             if "{}" not in (hypothesis := hypothesis or HYPOTHESIS):
                 raise ValueError(f"--hypothesis needs {{}} where the label goes, as in {HYPOTHESIS!r}")
-            self.labels, self.hypotheses = list(labels), [hypothesis.replace("{}", label) for label in labels]
+            # NLI models seldom find "neutral" entailed, so it stands for none of the others, and comes last.
+            neutral = [label for label in labels if label.casefold() in NO_EMOTION][:1]
+            tested = [label for label in labels if label not in neutral]
+            self.labels, self.hypotheses = tested + neutral, [hypothesis.replace("{}", label) for label in tested]
+            others = [index for index in range(len(folded)) if index != self.entailment]
+            self.contradiction = next((index for index in others if folded[index].startswith("contra")), others[0])
         elif hypothesis:
             raise ValueError(f"--hypothesis is for NLI models, and {name} has no 'entailment' among its labels")
         elif unknown := [label for label in labels if label.casefold() not in folded]:
@@ -96,6 +105,10 @@ class TurnClassifier:
     def _probabilities(self, logits: torch.Tensor) -> torch.Tensor:
         """(turns, hypotheses or 1, classes) -> (turns, labels)"""
         if self.entailment is not None:
-            return logits[..., self.entailment].softmax(-1)
+            entailed = (logits[..., self.entailment] - logits[..., self.contradiction]).sigmoid()
+            if len(self.labels) > len(self.hypotheses):
+                entailed = torch.cat([entailed, 1 - entailed.amax(-1, keepdim=True)], -1)
+            # A turn is unsure if it entails several labels, which share the probability, or none.
+            return entailed / entailed.sum(-1, keepdim=True).clamp(min=1)
         is_multi_label = self.model.config.problem_type == "multi_label_classification"
         return logits[:, 0].sigmoid() if is_multi_label else logits[:, 0].softmax(-1)

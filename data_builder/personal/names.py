@@ -24,10 +24,11 @@ _GOES_ON_AS_A_WORD = re.compile(
     re.IGNORECASE,
 )
 _SEVERAL = re.compile(r"\[name\](?:[ '’-]\[name\])+")
-_FEW_NAMES = 16
+_ASCII_WORD = re.compile("[a-z0-9]{2,}")
+_FEW_WORDS = 24
 
 
-class Names:
+class _Names:
     """A given name or a handle counts in any letter case. Other parts, and names that are words, need a capital."""
 
     def __init__(self, people: frozenset[str]) -> None:
@@ -51,22 +52,17 @@ class Names:
         if not parts:
             return
         self._capitalised.update(parts)
-        if len(words) > 1 and " " not in name and not name.istitle():
+        if len(words) > 1 and " " not in name and ("_" in name or not name.istitle()):
             self._handles.add(folded)
         elif parts[0] not in WORD_NAMES and len(parts[0]) > 2:
             self._any_case.add(parts[0])
         self._pairs.update(pairwise(parts))
 
-    def replace(self, text: str, counts: Counter[str], *, in_label: bool = False) -> str:
+    def replace(self, text: str, counts: Counter[str], in_label: bool) -> str:
         original = text
         for name in self._unspaced if not text.isascii() else ():
             text = text.replace(name, PLACEHOLDER)
-        folded = _folded(text)
-        if len(self._all) <= _FEW_NAMES:
-            may_hold_one = any([name in folded for name in self._all])  # noqa: C419
-        else:
-            may_hold_one = not self._all.isdisjoint(_WORD.findall(folded))
-        if may_hold_one:
+        if not self._all.isdisjoint(_WORD.findall(_folded(text))):
             if self._handles:
                 text = _HANDLE.sub(lambda match: PLACEHOLDER if _folded(match[0]) in self._handles else match[0], text)
             text = self._replace_words(text, in_label)
@@ -90,9 +86,26 @@ class Names:
         return "".join([*pieces, text[done:]])
 
 
+def replace_names(text: str, people: frozenset[str], counts: Counter[str], *, in_label: bool = False) -> str:
+    """Most turns name nobody, and a search for a few words shows that before the names are taken apart."""
+    if words := _few_words(people):
+        folded = _folded(text)
+        for word in words:
+            if word in folded:
+                break
+        else:
+            return text
+    return _names(people).replace(text, counts, in_label)
+
+
 @lru_cache(maxsize=64)
-def names_of(people: frozenset[str]) -> Names:
-    return Names(people)
+def _few_words(people: frozenset[str]) -> list[str]:
+    names = " ".join(people).lower()
+    words = _ASCII_WORD.findall(names) if names.isascii() else []
+    return words if len(words) <= _FEW_WORDS else []
+
+
+_names = lru_cache(maxsize=64)(_Names)
 
 
 def _is_plain_word(word: re.Match[str], name: str, in_label: bool) -> bool:
@@ -106,4 +119,5 @@ def _is_plain_word(word: re.Match[str], name: str, in_label: bool) -> bool:
 
 def _folded(text: str) -> str:
     """Without case or accents."""
-    return text.lower() if text.isascii() else _ACCENT.sub("", unicodedata.normalize("NFD", text.casefold()))
+    folded = text.casefold()
+    return folded if unicodedata.is_normalized("NFD", folded) else _ACCENT.sub("", unicodedata.normalize("NFD", folded))

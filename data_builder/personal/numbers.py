@@ -15,7 +15,9 @@ from stdnum.se import personnummer
 from stdnum.us import ssn
 
 _GAP = r"[ ()./\-‐-–]"
-_SIX_DIGITS = re.compile(rf"\d(?:{_GAP}{{0,3}}\d){{5}}")
+_SIX_DIGITS = re.compile(
+    rf"[0-9０-９٠-٩۰-۹०-९](?:{_GAP}{{0,3}}\d){{5}}"
+)  # `re` skips to a listed character faster than to \d
 _RUN = re.compile(rf"(?<![A-Za-z\d])\(?\+?\d(?:{_GAP}{{0,3}}\d){{6,}}(?![\dA-Za-wyz%]|[:,]\d\d?\b)")
 _PART = re.compile(r"[^ /]+")
 _AREA_CODE = re.compile(r"\(\+?\d{1,5}\)")

@@ -29,7 +29,8 @@ _PEOPLE = _names(
     "customer_name agent_name contact_name"
 )
 _LOOKS_LIKE_AN_ID = re.compile(
-    r"(id|no|nr|num|number|ref|reference|key|#)$|conv|dialog|thread|chat|ticket|case|channel"
+    r"(id|no|nr|num|number|ref|reference|key|#)$|^to$|conv|dialog|thread|chat|ticket|case|issue|session|channel|room|"
+    r"group|subject|topic|customer|client|contact|recipient|receiver|address|phone|email"
 )
 
 
@@ -54,7 +55,7 @@ class Columns(NamedTuple):
     label: Names = _names("label emotion sentiment reaction labels emotions")
     order: Names = _names(
         "turn turn_id turn_index turn_idx turn_number turn_no utterance_id utterance_idx utterance_index sequence seq "
-        "sequence_number message_index message_number position"
+        "sequence_number message_index message_number"
     )
     message_id: Names = _names("message_id tweet_id comment_id utterance_id status_id id post_id")
     reply_to: Names = _names(
@@ -137,7 +138,7 @@ def find_layout(columns: Columns, present: Names) -> Layout:
     time = find_column(_TIMES, present) if columns.order else None
     clock_time = find_column(_CLOCK_TIMES, present) if time and fold(time).endswith("date") else None
     people = tuple(filter(None, (find_column((name,), present) for name in _PEOPLE)))
-    used = {*found.values(), *people}
+    used = set(found.values())
     possible_ids = tuple(name for name in present if name not in used and _LOOKS_LIKE_AN_ID.search(fold(name)))
     reactions = find_column(("reactions",), present)
     return Layout(

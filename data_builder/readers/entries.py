@@ -42,48 +42,49 @@ class Thread(NamedTuple):
 
 def conversations_of(repliers: frozenset[str], thread: Thread) -> list[Conversation]:
     """`repliers` are the names that the user gave, which can be those of a bot or of "system"."""
-    entries = thread.entries
-    _check(entries)
+    _check(thread.entries)
+    entries, system = _without_machine_text(thread.entries, repliers)
     parents = None
-    if any(entry.reply_to for entry in entries) or thread.is_tree:
+    if thread.is_tree or any(entry.reply_to for entry in entries):
         entries, parents = _linked(entries, thread.is_tree)
-
-    roles = {entry.role for entry in entries}
-    has_assistant = not roles.isdisjoint(ASSISTANT_ROLES)
-    system_roles = SYSTEM_ROLES | {"developer"} if "assistant" in roles else SYSTEM_ROLES  # elsewhere a person
-    machine_roles = system_roles | TOOL_ROLES
-    texts: list[str] = []
-    system: list[str] = []
-    left_out = set()
-    for index, entry in enumerate(entries):
-        text = entry.text
-        if entry.role in machine_roles and repliers.isdisjoint(map(str.casefold, entry.aliases)):
-            if entry.role in system_roles and text and len(left_out) == index:
-                system.append(text)
-            text = None
-        elif has_assistant and text and "<" in text and _MACHINE_TEXT.search(text):
-            text = _MACHINE_TEXT.sub("", text).strip() or None
-        if text is None:
-            left_out.add(index)
-        texts.append(text or "")
-
-    spoken = [entry for index, entry in enumerate(entries) if index not in left_out]
+    spoken = [entry for entry in entries if entry.text is not None]
     has_speakers = any(entry.speaker for entry in spoken)
     if has_speakers and not all(entry.speaker for entry in spoken):
         raise MalformedRecord(f"turn {[entry.speaker for entry in spoken].index('') + 1} has no speaker")
     people = {name for entry in entries for name in entry.people}
     conversation = Conversation(
-        texts,
+        [entry.text or "" for entry in entries],
         [entry.speaker for entry in entries] if has_speakers else None,
         [entry.label for entry in entries],
         parents,
-        system="\n\n".join(system) or None,
+        system=system,
         reactions={index: entry.reactions for index, entry in enumerate(entries) if entry.reactions},
         aliases={entry.speaker: entry.aliases for entry in spoken} if has_speakers else None,
         people=thread.people if people <= thread.people else thread.people | people,
         repliers=_assistants(spoken),
     )
-    return [without(conversation, left_out) if left_out else conversation]
+    if len(spoken) == len(entries):
+        return [conversation]
+    return [without(conversation, {index for index, entry in enumerate(entries) if entry.text is None})]
+
+
+def _without_machine_text(entries: Sequence[Entry], repliers: frozenset[str]) -> tuple[Sequence[Entry], str | None]:
+    """The entries with no text from the system or from tools, and the system message that opened them."""
+    roles = {entry.role for entry in entries}
+    is_model_s_log = not roles.isdisjoint(ASSISTANT_ROLES)
+    system_roles = SYSTEM_ROLES | {"developer"} if "assistant" in roles else SYSTEM_ROLES  # elsewhere a person
+    kept, system, has_begun = [], [], False
+    for entry in entries:
+        is_machine = entry.role in system_roles or entry.role in TOOL_ROLES
+        if is_machine and repliers.isdisjoint(map(str.casefold, entry.aliases)):
+            if entry.role in system_roles and entry.text and not has_begun:
+                system.append(entry.text)
+            entry = entry._replace(text=None)
+        elif is_model_s_log and entry.text and "<" in entry.text and _MACHINE_TEXT.search(entry.text):
+            entry = entry._replace(text=_MACHINE_TEXT.sub("", entry.text).strip() or None)
+        has_begun = has_begun or entry.text is not None
+        kept.append(entry)
+    return kept, "\n\n".join(system) or None
 
 
 def _check(entries: Sequence[Entry]) -> None:
@@ -114,8 +115,8 @@ def _linked(entries: Sequence[Entry], is_tree: bool) -> tuple[Sequence[Entry], l
     parents, previous = [], -1
     for index, entry in enumerate(entries):
         parent = index_of.get(entry.reply_to, -1) if entry.reply_to or is_tree else previous
-        # An answer to a photo answers no text. Links through tool calls do lead on to the question.
-        is_unreadable = entry.reply_to and parent >= 0 and entries[parent].text is None and not entries[parent].role
+        # An answer to a photo or a bot answers no text. In a tree, links through tool calls lead on to the question.
+        is_unreadable = parent >= 0 and entries[parent].text is None and not (is_tree and entries[parent].role)
         parents.append(-1 if is_unreadable or parent == index or (parent > index and not is_tree) else parent)
         if not entry.in_side_thread and entry.text is not None:
             previous = index

@@ -3,16 +3,19 @@
 import math
 import re
 from datetime import date, datetime, time
+from functools import lru_cache
 from typing import Any
 
 from ..conversation import MalformedRecord, Reactions
 from ..emojis import emoji_name
 from ..options import Options
-from ..words import fold
+from ..words import NOT_NAMES, TOOL_ROLES, fold
 from .columns import Columns, Layout, find_column, find_layout
 from .entries import Entry
 from .times import DAY, Moment, as_moment
 from .values import as_key, as_label, as_name, as_text, is_machine_part, is_missing
+
+Speaker = tuple[str, tuple[str, ...], tuple[str, ...], str]  # the key, aliases, personal names and role
 
 _DIRECTIONS = dict.fromkeys(("true", "1", "yes", "in", "inbound", "incoming"), "customer") | dict.fromkeys(
     ("false", "0", "no", "out", "outbound", "outgoing"), "agent"
@@ -26,6 +29,7 @@ class EntryReader:
         self.columns, self.options = columns, options
         self._last_clock_time: tuple[str, float] | None = None
         self._dates_read = self._dates_unread = 0
+        self._layouts: dict[tuple[str, ...], Layout] = {}
 
     def read(self, line: int, row: dict[str, Any], layout: Layout, chat: str = "", page: int = 0) -> Entry:
         speaker, aliases, people, role = _speaker(row, layout)
@@ -65,13 +69,11 @@ class EntryReader:
     def _place(self, row: dict[str, Any], layout: Layout, chat: str) -> tuple[float | None, Moment | None]:
         """The turn's number and its time. A column that the user named for the order may hold either."""
         sequence, column = None, layout.time
-        if layout.order and layout.order == layout.time:
-            pass
-        elif layout.order and (key := as_key(row[layout.order])):
+        if layout.order and layout.order not in (layout.time, layout.clock_time) and (key := as_key(row[layout.order])):
             sequence = _number(key)
             if sequence is None and "order" not in self.columns.named_by_user:
                 raise MalformedRecord("a turn's place in the order is not a number: see --order-column")
-            column = layout.order if sequence is None else column
+            column = layout.order if sequence is None or (self.options.max_silence and not column) else column
         if column is None or is_missing(as_key(value := row[column])):
             return sequence, None
         if layout.clock_time and column == layout.time and not is_missing(as_key(clock_time := row[layout.clock_time])):
@@ -99,7 +101,9 @@ class EntryReader:
         return seconds
 
     def layout(self, row: dict[str, Any]) -> Layout:
-        return find_layout(self.columns, tuple(row))
+        if (names := tuple(row)) not in self._layouts:
+            self._layouts[names] = find_layout(self.columns, names)
+        return self._layouts[names]
 
 
 def _number(key: str) -> float | None:
@@ -121,24 +125,28 @@ def _link(value: object) -> str:
     return "" if is_missing(key) or key.casefold() in ("none", "-1") else _REDDIT_KIND.sub("", key)
 
 
-def _speaker(row: dict[str, Any], layout: Layout) -> tuple[str, tuple[str, ...], tuple[str, ...], str]:
-    """The speaker's key, aliases, personal names and role."""
+def _speaker(row: dict[str, Any], layout: Layout) -> Speaker:
     value = row[layout.speaker] if layout.speaker else None
     role_value = row[layout.role] if layout.role else None
-    people = [as_name(row[column]) for column in layout.people if column != layout.speaker]
+    people = [row[column] for column in layout.people if column != layout.speaker]
     if isinstance(value, dict):
-        people += [as_name(value.get(name)) for name in ("name", "username", "screen_name", "nickname")]
+        people += [value.get(name) for name in ("name", "username", "screen_name", "nickname")]
         role_value = role_value or value.get("role")
         value = value.get("id") or next(filter(None, people), role_value)
-    name, role = as_name(value), as_name(role_value)
-    if layout.role and fold(layout.role) in ("inbound", "direction"):
+    return _named_speaker(as_key(value), as_key(role_value), layout.role, *map(as_key, people))
+
+
+@lru_cache(maxsize=4096)
+def _named_speaker(name: str, role: str, role_column: str | None, *others: str) -> Speaker:
+    name, role = as_name(name), as_name(role)
+    if role_column and fold(role_column) in ("inbound", "direction"):
         role = _DIRECTIONS.get(role.casefold(), role)
-    if name != role:
-        people.append(name)
+    people = [*map(as_name, others), *([name] if name != role else [])]
     # With the role in the key, a log that puts the user's id on the assistant's rows too still has two speakers.
     key = name if role in ("", name) else f"{name}\0{role}"
-    aliases = (name or role, role, *people)
-    return key.casefold(), aliases, tuple(filter(None, people)), fold(role or name)
+    folded_role = fold(role or name)
+    personal = () if folded_role in TOOL_ROLES else tuple(one for one in people if one and fold(one) not in NOT_NAMES)
+    return key.casefold(), (name or role, role, *people), personal, folded_role
 
 
 def _reactions(value: object) -> Reactions:

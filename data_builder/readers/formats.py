@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ from .exports.whatsapp import is_whatsapp, read_whatsapp
 from .json_files import read_json
 from .reading import Reading
 from .spreadsheets import read_workbook
-from .tables import find_header
+from .tables import NoHeader, find_header
 from .threads import read_threads
 
 
@@ -76,10 +77,7 @@ def identify_sources(inputs: Inputs, options: Options) -> tuple[list[Source], li
     others = {
         file
         for file in files
-        if (
-            file.found_in in exports
-            and (file in unreadable or not (is_export(file) or _has_conversations(file, options)))
-        )
+        if (file.found_in in exports and (file in unreadable or _is_beside_the_chats(file, options)))
         or (file.folder in convokit and file.name in _BESIDE_UTTERANCES and not file.named_by_user)
     }
     for file in unreadable.keys() - others:
@@ -109,7 +107,7 @@ def _format_of(file: File, options: Options) -> str:
     if name in ("", "txt"):
         name = _format_of_text(file.head(options.encoding), options)
     if name not in FORMATS:
-        hint = EXPORT_AS_JSON if name == "html" else f"Pass --format with one of {', '.join(FORMATS)}"
+        hint = EXPORT_AS_JSON if name in ("html", "discord-txt") else f"Pass --format with one of {', '.join(FORMATS)}"
         raise ValueError(f"{file}: {name!r} is not a known format. {hint}")
     if not options.format and name == "json":
         return export_format(file, options.encoding) or name
@@ -123,6 +121,8 @@ def _format_of_text(head: list[str], options: Options) -> str:
     opening = "".join(head[:50]).lstrip()
     if re.match(r'[\[\s]*\{\s*"', opening):
         return "json"
+    if re.match(r"={20,}Guild: ", opening):
+        return "discord-txt"
     if is_whatsapp(head):
         return "whatsapp"
     if END_OF_TURN in opening:
@@ -130,23 +130,24 @@ def _format_of_text(head: list[str], options: Options) -> str:
     return "csv" if find_header(header_candidates(head), Columns.from_options(options)) else "text"
 
 
-def _has_conversations(file: File, options: Options) -> bool:
+def _is_beside_the_chats(file: File, options: Options) -> bool:
     """Exports come with lists of users, settings and attachments. A chat has people who take turns."""
+    if file.format not in ("json", "text", "csv", "tsv") and FORMATS[file.format].read is not read_workbook:
+        return False
     try:
         reading = FORMATS[file.format].read(file, options)
+        if file.format not in ("json", "text"):
+            return False
         for _, record in islice(reading.records, _RECORDS_TRIED):
-            try:
+            with suppress(MalformedRecord):
                 conversations = [] if isinstance(record, MalformedRecord) else reading.parse(record)
-            except MalformedRecord:
-                continue
-            is_beside_a_chat = file.format in ("text", "json")
-            if any(len(set(c.speakers or (() if is_beside_a_chat else c.who()))) > 1 for c in conversations):
-                return True
+                if any(len(set(conversation.speakers or ())) > 1 for conversation in conversations):
+                    return False
     except FoundLabel:
-        return True
-    except ValueError:
-        pass
-    return False
+        return False
+    except ValueError as error:
+        return file.format in ("json", "text") or isinstance(error, NoHeader)
+    return True
 
 
 def _check_options(sources: list[Source], options: Options) -> None:

@@ -60,7 +60,7 @@ def _records(place: object, entries: Iterable[Entry], options: Options, by: str)
             if entry.label and options.labels_from is None:
                 raise FoundLabel  # now, and not after the whole file has been sorted
             if len(people) <= MAX_PEOPLE:
-                people.update(entry.people)
+                people.update(entry.people if by == "export" else filter(_looks_like_a_name, entry.people))
             links = (_key(entry.id), _key(entry.reply_to), hash(entry.text)) if by == "links" else (None, None, None)
             yield _key(entry.chat), entry.sequence, *(entry.time or (None, None)), *links, marshal.dumps(tuple(entry))
 
@@ -96,6 +96,11 @@ def _record(thread: Thread) -> Record:
         if entry.fault:
             return entry.line, MalformedRecord(entry.fault)
     return min(entry.line for entry in thread.entries), thread
+
+
+def _looks_like_a_name(name: str) -> bool:
+    """Handles are often made of everyday words, so they count only in the conversations where they speak."""
+    return not name.islower() and name.replace(" ", "").isalpha()
 
 
 def _key(text: str) -> bytes | None:

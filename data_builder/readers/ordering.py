@@ -48,7 +48,7 @@ class Timeline:
     @property
     def way(self) -> int:
         """0 for day first, 1 for month first. Where both can be, the one that leaves the messages closer together."""
-        return min((0, 1), key=lambda way: (way in self._ruled_out, self._distance[way]))
+        return int((0 in self._ruled_out, self._distance[0]) > (1 in self._ruled_out, self._distance[1]))
 
     @property
     def direction(self) -> int:

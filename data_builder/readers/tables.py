@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ..conversation import MalformedRecord
 from ..files import File
 from ..options import Options
+from ..words import fold
 from . import examples
 from .columns import Columns, find_column
 from .reading import Break, Reading, Record
@@ -20,6 +21,10 @@ class Header(NamedTuple):
     line: int
     names: tuple[str, ...]
     separator: str = ""
+
+
+class NoHeader(ValueError):
+    """A table that holds no conversations, or names its columns in its own way."""
 
 
 class BrokenRow(list[str]):
@@ -36,10 +41,10 @@ def find_header(candidates: Iterable[Header], columns: Columns) -> Header | None
     return None
 
 
-def no_header(place: object, candidates: Iterable[Header], columns: Columns) -> ValueError:
+def no_header(place: object, candidates: Iterable[Header], columns: Columns) -> NoHeader:
     widest = max(candidates, key=lambda header: sum(map(bool, header.names)), default=Header(1, ()))
     role = "id" if find_column(columns.text, widest.names) else "text"
-    return ValueError(f"{place}, line {widest.line}: {columns.missing(role, widest.names)}")
+    return NoHeader(f"{place}, line {widest.line}: {columns.missing(role, widest.names)}")
 
 
 def check_header(place: object, header: Header, columns: Columns) -> None:
@@ -54,15 +59,19 @@ def check_header(place: object, header: Header, columns: Columns) -> None:
 
 
 def named_rows(header: Header, rows: Iterable[tuple[int, Sequence[Any]]]) -> Iterator[Record]:
-    names = header.names
+    names: tuple[Any, ...] = header.names
+    spellings = {fold(name): name for name in names}
     rows = (row for row in rows if any(map(_is_filled, row[1])))
     head = list(islice(rows, 100))
     # Empty cells after the last column are padding if every row has them. If not, a bare separator split a text.
     width = max(len(names), min((len(cells) for _, cells in head), default=0))
     for line, cells in chain(head, rows):
-        if cells[0] == names[0] and tuple(cells) == names:
-            yield line, Break.HEADER
-            continue
+        if isinstance(cells[0], str) and fold(cells[0]) in spellings:  # another export may order its columns otherwise
+            again = tuple(spellings.get(fold(str(cell))) for cell in cells[: len(names)])
+            if sorted(again, key=str) == sorted(names):
+                names = again
+                yield line, Break.HEADER
+                continue
         row = dict(zip_longest(names, cells[: len(names)]))
         if isinstance(cells, BrokenRow):
             row[FAULT] = "a cell is wrongly quoted"

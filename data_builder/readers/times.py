@@ -41,12 +41,15 @@ def as_moment(value: object, date_order: str | None = None) -> Moment | None:
     text = str(value).strip()
     if len(text) > _LONGEST:
         return None
+    if text[4:5] == "-" and text[10:11] in "T ":
+        with suppress(ValueError):
+            return as_moment(datetime.fromisoformat(text))
     if compact := _COMPACT.fullmatch(text):
         text = "T".join(filter(None, compact.groups()))
     elif _NUMBER.fullmatch(text):
         return _either(_epoch_seconds(float(text.replace(",", "."))))
-    with suppress(ValueError):
-        if len(text) <= 10 or text[10] in "T " or text[8] == "T":
+    if text[:8].isdecimal():  # ISO 8601 without its dashes
+        with suppress(ValueError):
             return as_moment(datetime.fromisoformat(text))
     text = "".join(c for c in unicodedata.normalize("NFKC", text) if unicodedata.category(c) != "Cf")
     text, seconds = _HOUR_ALONE.sub(r"\1:00", text), 0.0

@@ -5,7 +5,8 @@ from itertools import chain, islice
 
 from ..conversation import Ambiguous, MalformedRecord
 from ..options import Options
-from .columns import Columns, Layout, find_layout
+from ..words import fold
+from .columns import Columns, Layout, find_column, find_layout
 from .entries import Entry
 from .fields import EntryReader
 from .gathering import gather
@@ -27,6 +28,15 @@ def read_turn_rows(place: object, rows: Iterable[Record], options: Options, *, i
     names = tuple(name for name in dict.fromkeys(chain.from_iterable(sample)) if name != FAULT)
     try:
         layout = find_layout(columns, names)
+        plain = layout._replace(id=find_column(("id",), names))
+        if (
+            layout.id
+            and fold(layout.id).startswith("session")
+            and "id" in columns.id
+            and names_conversations(plain, sample)
+        ):
+            columns = columns._replace(id=("id",))  # the sessions are numbered within each id
+            layout = plain
         by = _grouping(columns, layout, names, sample, options, is_one_list)
     except (Ambiguous, MalformedRecord) as error:
         raise ValueError(f"{place}: {error}") from None

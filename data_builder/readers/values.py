@@ -60,7 +60,12 @@ def as_label(value: object, *, allow_fractions: bool = False) -> str | None:
             f"a label is a {type(value).__name__}, not a single value: name a field in it, as in --label-column "
             "meta.emotion, or pass --label-column none"
         )
-    label = as_name(value)
+    return _label(as_key(value), allow_fractions)
+
+
+@lru_cache(maxsize=1024)
+def _label(text: str, allow_fractions: bool) -> str | None:
+    label = _name(text)
     if label[-1:].isdigit() and not allow_fractions and _FRACTION.fullmatch(label):
         raise Ambiguous(
             f"the label {label[:20]} is a score, not a class. Name another column with --label-column, pass "

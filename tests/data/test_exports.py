@@ -33,6 +33,7 @@ STAMPS = [
     "[7.3.2024 klo 18.0{}.05] ",
     "[18:0{}, 07/03/2024] ",
     "07/03/2024, 18:0{}:05: ",
+    "7 Mar 2024, 18:0{} - ",
 ]
 
 
@@ -92,6 +93,7 @@ def test_whatsapp_notices_and_media_are_no_turns(write, build, stamp, line):
         (STAMPS[0], "IMG-20240307-WA0001.jpg (file attached)\nlook: bread", "look: bread"),
         (STAMPS[0], "bread <Diese Nachricht wurde bearbeitet.>", "bread"),
         (STAMPS[0], "I <3 it, use <b>", "I <3 it, use <b>"),
+        (STAMPS[0], "<sigh>\nwell <insert joke>", "<sigh>\nwell <insert joke>"),
         (STAMPS[0], "she wrote\n[07.03.24, 18:00:05] Cy: no", "she wrote\n[07.03.24, 18:00:05] Cy: no"),
         (STAMPS[18], f"bread {LRM}image omitted", "bread"),
         (STAMPS[18], f"bread {LRM}<This message was edited>", "bread"),

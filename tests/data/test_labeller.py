@@ -80,9 +80,13 @@ def test_a_classifier_answers_as_the_stock_pipeline_does(tmp_path, in_float32):
 def test_an_nli_model_applies_the_users_labels(tmp_path, in_float32):
     folder = save_model(tmp_path, ["contradiction", "neutral", "entailment"])
     turns, labels = [turn for turn in TURNS if "[" not in turn], ["glad", "cross"]
-    stock = pipeline("zero-shot-classification", folder)(turns, labels, hypothesis_template="no {}")
-    ours = load_labeller(folder, labels, "no {}").classify(turns)
-    assert ours == [(answer["labels"][0], pytest.approx(answer["scores"][0], abs=1e-4)) for answer in stock]
+    stock = pipeline("zero-shot-classification", folder)(turns, labels, hypothesis_template="no {}", multi_label=True)
+    for given in (labels, ["Neutral", *labels]):
+        for ours, answer in zip(load_labeller(folder, given, "no {}").classify(turns), stock, strict=True):
+            scores = dict(zip(answer["labels"], answer["scores"], strict=True))
+            scores |= {"Neutral": 1 - max(scores.values())} if "Neutral" in given else {}
+            best = max(scores, key=scores.get)
+            assert ours == (best, pytest.approx(scores[best] / max(1, sum(scores.values())), abs=1e-4))
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,8 @@ def test_reused_ids_do_not_merge_conversations(write):
     assert sizes(export(numbered, (1, 1), (1, 2)), export(numbered, (1, 3))) == [3]
     assert sizes(export(plain, [1], [1], [2]), export(plain, [1], [2])) == [2, 1, 1, 1]
     assert sizes(export(plain, [1], [1], [2]), export(plain, [2], [3])) == [2, 2, 1]
+    assert sizes(export(plain, [1], [2]), "Text,ID,Speaker\nhi,1,A\nhi,1,B\n") == [1, 2, 1]
+    assert sizes(export("id session speaker text", (1, 1), (1, 1), (2, 1))) == [2, 1]
     with pytest.raises(ValueError, match="line 5: the header and the id '1' are repeated"):
         sizes(export(plain, [1], [1]), export(plain, [1], [1]))
 

@@ -97,3 +97,15 @@ def test_labels_system_messages_and_the_card_are_covered_and_one_option_keeps_al
     kept = build(path, keep_personal_data=True)
     assert kept.examples == [(["see x.org @cy"], "Hi Orla", "ok", "ring Orla: 415-555-0132")]
     assert "Personal data was not replaced." in kept.card
+
+
+def test_roles_and_the_names_of_tools_are_no_names(write, build):
+    turns = [
+        {"role": "user", "name": "Orla", "content": "Call Orla. Get the Weather"},
+        {"role": "function_call", "name": "get_weather", "content": "{}"},
+        {"role": "assistant", "content": "Assistant here"},
+        {"role": "user", "name": "Orla", "content": "ok", "label": "joy"},
+    ]
+    assert build(write("a.jsonl", [turns])).values("context", "response") == [
+        (["Call [name]. Get the Weather"], "Assistant here")
+    ]

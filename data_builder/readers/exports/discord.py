@@ -19,7 +19,7 @@ from .json_exports import Message, read_export
 
 CSV_COLUMNS = frozenset({"author", "date", "content", "attachments", "reactions"})
 
-_SAID_TYPES = ("Default", "Reply", "0", "19")
+_SAID_TYPES = ("default", "reply", "0", "19")
 _CUSTOM_EMOJI = re.compile(r"<a?(:\w+:)\d+>")
 _CHANNEL = re.compile(r"<#\d+>")
 # The CSV has no column for a message's type, but the exporter words every notice in English.
@@ -51,7 +51,7 @@ def _entry(line: int, message: Message) -> Entry:
     return Entry(
         line,
         as_key(author["id"]),
-        _text(text) if str(message.get("type", "Default")) in _SAID_TYPES else None,
+        _text(text) if as_name(message.get("type", "default")).casefold() in _SAID_TYPES else None,
         (*_names(author), as_key(author["id"])),
         tuple(name for user in (author, *mentions) for name in _names(user)),
         "tool" if author.get("isBot") else "",

@@ -1,5 +1,6 @@
 """What the JSON exports share: messages in lists under known names, and telling the exports apart."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import islice
@@ -82,16 +83,18 @@ def export_format(file: File, encoding: str) -> str | None:
             first = next((stream.look() for _ in stream.items()), None) if stream.peek() == "[" else None
         except ValueError:  # for the JSON reader to report, or to skip
             return None
-    if not isinstance(first, dict):
-        return None
-    if (
-        first.get("type") in ("message", "service")
-        and "date" in first
-        and {"from_id", "actor_id", "from", "actor"} & set(first)
-    ):
+    return _format_by_fields(first, keys) if isinstance(first, dict) else None
+
+
+def _format_by_fields(message: Message, keys: list[str]) -> str | None:
+    """`keys` are those that stand before the messages."""
+    fields = set(message)
+    if message.get("type") in ("message", "service") and "date" in fields and fields & {"from", "from_id", "actor"}:
         return "telegram"
-    if {"sender_name", "timestamp_ms"} <= set(first) or {"senderName", "timestamp"} <= set(first):
-        return "messenger" if keys or "content" in first else None
-    if isinstance(first.get("author"), dict) and "timestamp" in first and {"guild", "channel"} & set(keys):
+    if {"sender_name", "timestamp_ms"} <= fields or {"senderName", "timestamp"} <= fields:
+        return "messenger"
+    author = message.get("author")
+    if isinstance(author, dict) and {"timestamp", "content"} <= fields and ("isBot" in author or "guild" in keys):
         return "discord"
-    return "slack" if "ts" in first and (first.get("type") == "message" or "subtype" in first) else None
+    is_slack_time = isinstance(message.get("ts"), str) and re.fullmatch(r"\d{10}\.\d+", message["ts"])
+    return "slack" if is_slack_time and fields & {"type", "subtype", "user"} else None

@@ -21,7 +21,7 @@ def _entry(line: int, message: Message) -> Entry:
     name = as_name(message.get("from") or message.get("actor"))
     parts = message.get("text") or ""
     text = parts if isinstance(parts, str) else "".join(p if isinstance(p, str) else p["text"] for p in parts)
-    is_own_words = message["type"] == "message" and "forwarded_from" not in message
+    is_own_words = message["type"] != "service" and "forwarded_from" not in message
     mentioned = [part["text"] for part in parts if isinstance(part, dict) and part.get("type") == "mention_name"]
     reactions = [
         (_speaker(who) or None, picture)

@@ -18,7 +18,10 @@ from ..values import as_name
 
 _MARK = "\u200e"  # iOS puts it before whatever the person did not type
 _DIRECTION = re.compile("[\u200e\u200f\u061c\u202a-\u202e\u2066-\u2069]")
-_DATE = r"\d{1,4}\s?[./年-]\s?\d\d?\s?[./月-]\s?\d{1,4}"
+_MONTH = r"[^\W\d]{3,10}\.?"
+_DATE = (
+    rf"(?:\d{{1,4}}\s?[./年-]\s?\d\d?\s?[./月-]\s?\d{{1,4}}|(?:\d\d?\.?[ /-]{_MONTH}|{_MONTH} \d\d?),?[ /-]\d{{2,4}})"
+)
 _CLOCK = r"\d\d?(?:[:.]|\s?h\s?)\d\d(?:[:.]\d\d)?"
 _WORDS = r"[^\d\[\]\n]{0,20}?"  # a comma, "klo", "p. m." or "下午"
 _STAMP = rf"{_DATE}(?!\d){_WORDS}{_CLOCK}{_WORDS}|[^\d\[\]\n]{{0,4}}{_CLOCK}(?!\d){_WORDS}{_DATE}{_WORDS}"
@@ -29,8 +32,14 @@ _HEADERS = (
 )
 _SENDER = re.compile(r"([^:\"“”„«»「\n]{1,80}?)[:：](?:\s|$|(?<=：))")
 
-_EDITED = re.compile(r"\s<(?=[^\W\d])[^<>\d=/]*(?:[^\0-\x7f]|\s)[^<>\d=/]*>$")
-_PLACEHOLDER = re.compile(r"<(?=[^\W\d])[^<>\n]+>")
+_EDITED = re.compile(
+    r"\s<[^<>\n]{0,40}(?:edit|edyt|bearbeit|modifi|bewerk|redig|muokat|düzenl|измен|редакт|تعديل|ערכ|編集|编辑|編輯|수정)"
+    r"[^<>\n]{0,20}>$",
+    re.IGNORECASE,
+)
+_PLACEHOLDER = re.compile(
+    r"<(?![!-~]*>)[^\W\d][^<>\n]+>|Messages and calls are end-to-end encrypted.*"
+)  # but not <sigh>
 _ATTACHMENT = re.compile(
     r"(?:[A-Z]{3}-\d{8}-WA\d+\.\w+"
     r"|.+\.(?:jpe?g|png|webp|gif|mp[34]|opus|m4a|pdf|vcf|docx?|xlsx?|pptx?|zip|txt|csv)) [(<][^()<>]+[)>]"
