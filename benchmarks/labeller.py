@@ -72,9 +72,8 @@ def main() -> None:
     np.add.at(table, (truth[kept], ours[kept]), 1)
     kappa = cohens_kappa(table)
     print(f"{len(rows)} turns, {seconds / len(rows):.2f} CPU seconds each, {kept.mean():.0%} labelled")
-    print(
-        f"Agreement {table.trace() / table.sum():.0%}, kappa {kappa.kappa:.2f} ({kappa.kappa_low:.2f} to {kappa.kappa_upp:.2f})"
-    )
+    interval = f"{kappa.kappa_low:.2f} to {kappa.kappa_upp:.2f}"
+    print(f"Agreement {table.trace() / table.sum():.0%}, kappa {kappa.kappa:.2f} ({interval})")
     print(
         f"The commonest label alone would agree {table.sum(1).max() / table.sum():.0%}\n{names}\n{table.astype(int)}",
         flush=True,

@@ -27,7 +27,7 @@ class File:
     format: str = ""
     parts: list["File"] = field(default_factory=list)  # the further files of a chat that is exported in several
     directory: "File | None" = None  # the export's list of its users
-    share_read: float = 0.0
+    on_progress: Callable[[float], object] = float  # is told the share that has been read
     _is_utf8: bool | None = None
 
     def __str__(self) -> str:
@@ -94,17 +94,17 @@ class File:
             return "".join(chunk for _, chunk in zip(range(chunks), text, strict=False)).split("\n")
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[IO[bytes], Callable[[], None]]]:
+    def _open(self) -> Iterator[tuple[IO[bytes], Callable[[], object]]]:
         decompress = _DECOMPRESSORS.get(Path(self.name).suffix.lower())
         try:
             size = max(self.size, 1)
             with self.archive.open(self.member) if self.archive else self.path.open("rb") as raw:
-                yield decompress(raw) if decompress else raw, lambda: setattr(self, "share_read", raw.tell() / size)
+                yield decompress(raw) if decompress else raw, lambda: self.on_progress(raw.tell() / size)
         except _READ_ERRORS as error:
             raise ValueError(f"{self} cannot be read: {error}") from None
 
     @contextmanager
-    def _text(self, encoding: str) -> Iterator[tuple[IO[str], Callable[[], None]]]:
+    def _text(self, encoding: str) -> Iterator[tuple[IO[str], Callable[[], object]]]:
         """`encoding` is for the files that are not UTF-8, so that one build can read both kinds."""
         if encoding != "utf-8" and self._is_utf8 is None:
             # UTF-16 and ISO 2022 can pass for UTF-8, but then hold NUL or escape sequences.

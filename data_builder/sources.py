@@ -3,7 +3,7 @@
 import os
 import re
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
@@ -27,7 +27,7 @@ class InMemory:
     dataset: Dataset
     split: str = "train"
     named_by_user: bool = True
-    share_read: float = 0.0
+    on_progress: Callable[[float], object] = float
     format: str = "dataset"
 
     def __str__(self) -> str:

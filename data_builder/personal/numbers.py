@@ -3,40 +3,32 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import lru_cache
 
-import phonenumbers
-from phonenumbers import PhoneNumber, PhoneNumberFormat, PhoneNumberType
 from stdnum import iban, luhn
 from stdnum.ch import ssn as swiss_ssn
 from stdnum.fr import nir
 from stdnum.se import personnummer
 from stdnum.us import ssn
 
+from .phones import is_phone
+
 _GAP = r"[ ()./\-‐-–]"
-_SIX_DIGITS = re.compile(
-    rf"[0-9０-９٠-٩۰-۹०-९](?:{_GAP}{{0,3}}\d){{5}}"
-)  # `re` skips to a listed character faster than to \d
+# `re` skips ahead to a listed character faster than to \d.
+_SIX_DIGITS = re.compile(rf"[0-9０-９٠-٩۰-۹०-९](?:{_GAP}{{0,3}}\d){{5}}")
 _RUN = re.compile(rf"(?<![A-Za-z\d])\(?\+?\d(?:{_GAP}{{0,3}}\d){{6,}}(?![\dA-Za-wyz%]|[:,]\d\d?\b)")
-_PART = re.compile(r"[^ /]+")
+_PART = re.compile(r"[^ /]*\d")
 _AREA_CODE = re.compile(r"\(\+?\d{1,5}\)")
 _IBAN = re.compile(r"(?<![A-Za-z\d])[A-Za-z]{2} ?\d\d(?=((?:[ -]?[A-Za-z\d]){11,30}))")
 _BRITISH_INSURANCE = re.compile(r"\b[A-CEGHJ-TW-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]\b")
 
 _CARD_SHAPE = re.compile(r"[2-6]\d{14,15}|[2-6]\d{3}(?:(?:[ .-]+\d{4}){2,3}[ .-]+\d{1,4}|[ -]\d{6}[ -]\d{4,5})")
 _SSN_SHAPE = re.compile(r"\d{3}([ -])\d\d\1\d{4}")
-_AMERICAN_SHAPE = re.compile(r"(?:1[ .-]?)?(?:\(\d{3}\) ?|\d{3}[.-]|\d{3} (?=\d{3}-))\d{3}[ .-]\d{4}")
-_NOT_A_PHONE = re.compile(
-    r"(?:\d\d?([./-])\d\d?\1(?:19|20)\d\d|(?:19|20)\d\d([./-])\d\d?\2\d\d?)(?!\d).*"  # a date
-    r"|\d\d?([./-])\d\d?\3\d\d(?: .*)?|(?:19|20)\d\d ?[-/–] ?(?:19|20)\d\d"
-    r"|\d\d?\.\d\d(?:[ /–-]+\d\d?\.\d\d)+|\+?\d+\.\d+|\+?\d{1,3}(?:\.\d{3})+|\d(?: \d+)*(?: \d)+"
-)
 _REFERENCE = re.compile(
-    r"(?:\b(?:order|invoice|ticket|case|tracking|parcel|package|shipment|booking|reservation|confirmation|receipt|ref"
-    r"|reference|serial|sku|isbn|item|product|model|part|transaction|claim|code|id|po|rma|bestell\w*|rechnung\w*"
-    r"|auftrag\w*|pedido|factura|commande|facture|ordine)s?"
-    r"(?:\W+(?:numbers?|num|no|nr|n°|id|code|is|was|are|and|ist|es|est|\d+))*\W*|#|(?-i:\b[A-Z]{2,5}-))$",
+    r"(?:\b(?:order|invoice|ticket|(?<!in )case|tracking|parcel|package|shipment|booking|reservation|confirmation"
+    r"|receipt|ref|reference|serial|sku|isbn|item|product|model|part|transaction|claim|code|id|po|rma|bestell\w*"
+    r"|rechnung\w*|auftrag\w*|pedido|factura|commande|facture|ordine)s?"
+    r"(?:[\s:#-]+(?:numbers?|num|no\.?|nr\.?|n°|id|code|is|was|are|and|ist|es|est|\d+,?))*[\s:#(\"'*-]*"
+    r"|\bref\. ?|#|(?-i:\b[A-Z]{2,5}-))$",
     re.IGNORECASE,
 )
 _PHONE_WORD = re.compile(
@@ -50,31 +42,6 @@ _CARD_WORD = re.compile(r"\b(?:card|visa|mastercard|maestro|amex|\w*karte|carte|
 _CURRENCY_BEFORE = re.compile(r"(?:[$€£¥₹₽₩]|\b(?:USD|EUR|GBP|Rs|Rp)\.?) ?$")
 _CURRENCY_AFTER = re.compile(r" ?(?:[$€£¥₹₽₩円元]|(?:USD|EUR|GBP|dollars?|euros?|pounds?|kr|zł)\b)")
 
-# A number without a country code is tried as one of these countries'.
-_ZERO_FIRST = (
-    "GB",
-    "DE",
-    "FR",
-    "NL",
-    "BE",
-    "CH",
-    "AT",
-    "IE",
-    "IT",
-    "SE",
-    "AU",
-    "NZ",
-    "IN",
-    "JP",
-    "KR",
-    "TR",
-    "ZA",
-    "NG",
-    "ID",
-    "PH",
-    "BR",
-)
-_OTHER_REGIONS = ("IN", "CN", "BR", "ES", "IT", "RU", "MX", "PL", "PT")
 _MAX_PARTS = 8
 _LOOK_BACK = 50
 
@@ -113,20 +80,21 @@ def _numbers(text: str) -> Iterator[tuple[int, int, str]]:
     """A run of digits may hold more than one number, such as a card's and its expiry date."""
     for run in _RUN.finditer(text):
         parts = [part.span() for part in _PART.finditer(text, *run.span())]
-        done = 0
+        done = run.start()
         for first, (start, _) in enumerate(parts):
+            opens_run = start >= done and not any(map(str.isdecimal, text[done : min(start, done + 5)]))
             start += text[start] == "(" and not _AREA_CODE.match(text, start, run.end())
             for _, end in reversed(parts[first : first + _MAX_PARTS] if start >= done else ()):
                 before = text[max(0, start - _LOOK_BACK) : start]
                 is_price = _CURRENCY_BEFORE.search(before[-5:]) or _CURRENCY_AFTER.match(text, end)
-                if not is_price and (kind := _kind(text[start:end], before, first == 0, end == run.end())):
+                if not is_price and (kind := _kind(text[start:end], before, opens_run, end == run.end())):
                     yield start, end, kind
                     done = end
 
 
 def _kind(number: str, before: str, opens_run: bool, ends_run: bool) -> str | None:
     digits = "".join(str(int(character)) for character in number if character.isdecimal())
-    if not 7 <= len(digits) <= 19 or not number[-1].isdecimal():
+    if not 7 <= len(digits) <= 19:
         return None
     is_bare = len(digits) == len(number)
     is_card = (
@@ -136,14 +104,13 @@ def _kind(number: str, before: str, opens_run: bool, ends_run: bool) -> str | No
         return "card"
     if len(digits) == 9 and _SSN_WORD.search(before):
         return "ssn"
-    is_announced = opens_run and _PHONE_WORD.search(before)
-    if number[0] not in "+(" and _REFERENCE.search(before.rstrip("# ") if is_announced else before):
+    is_announced = opens_run and bool(_PHONE_WORD.search(before))
+    if number[0] not in "+(" and _REFERENCE.search(before.rstrip("#- ") if is_announced else before):
         return None
     if _is_social_security(number, digits):
         return "ssn"
-    if len(digits) > 15 or _NOT_A_PHONE.fullmatch(number):
-        return None
-    return "phone" if _is_phone(number, digits, bool(is_announced), opens_run, ends_run) else None
+    found = is_phone(number, digits, is_announced=is_announced, opens_run=opens_run, ends_run=ends_run)
+    return "phone" if found else None
 
 
 def _is_social_security(number: str, digits: str) -> bool:
@@ -151,53 +118,6 @@ def _is_social_security(number: str, digits: str) -> bool:
         return bool(_SSN_SHAPE.fullmatch(number)) and ssn.is_valid(digits)
     if re.fullmatch(r"\d{6}(?:\d\d)?-\d{4}", number):
         return personnummer.is_valid(number)
-    return (
-        swiss_ssn.is_valid(digits)
-        if len(digits) == 13
-        else len(digits) == 15 and digits[0] in "12" and nir.is_valid(digits)
-    )
-
-
-@lru_cache(maxsize=1 << 14)
-def _is_phone(number: str, digits: str, is_announced: bool, opens_run: bool, ends_run: bool) -> bool:
-    if "+" in number[:2] or (number.startswith("00") and opens_run):
-        international = _parsed("+" + (digits if "+" in number[:2] else digits[2:]), None)
-        is_enough = phonenumbers.is_possible_number if ends_run and "+" in number[:2] else phonenumbers.is_valid_number
-        return international is not None and is_enough(international)
-    if _AMERICAN_SHAPE.fullmatch(number):
-        return True
-    if not opens_run:
-        return False
-    if re.fullmatch(r"(?:1 ?)?\d{3}[ -]?\d{3}[ -]?\d{4}", number) and (is_announced or _valid(digits, "US")):
-        return True
-    if digits[0] == "0" and 9 <= len(digits) <= 13:
-        return any(_valid(digits, region) for region in _ZERO_FIRST)
-    if is_announced and ends_run:
-        return (
-            bool(re.fullmatch(r"\d{3}-\d{4}", number))
-            or any(_valid(digits, region) for region in (*_OTHER_REGIONS, "DK", "NO", "SG", "HK"))
-            or _valid(f"+{digits}", None) is not None
-        )
-    groups = re.findall(r"\d+", number)
-    return (
-        ends_run
-        and len(digits) >= 9
-        and len(groups) > 1
-        and any(
-            (valid := _valid(digits, region))
-            and phonenumbers.number_type(valid) != PhoneNumberType.FIXED_LINE
-            and groups == re.findall(r"\d+", phonenumbers.format_number(valid, PhoneNumberFormat.NATIONAL).lstrip("0"))
-            for region in _OTHER_REGIONS
-        )
-    )
-
-
-def _valid(digits: str, region: str | None) -> PhoneNumber | None:
-    number = _parsed(digits, region)
-    return number if number and phonenumbers.is_valid_number(number) else None
-
-
-def _parsed(digits: str, region: str | None) -> PhoneNumber | None:
-    with suppress(phonenumbers.NumberParseException):
-        return phonenumbers.parse(digits, region)
-    return None
+    if len(digits) == 13:
+        return swiss_ssn.is_valid(digits)
+    return len(digits) == 15 and digits[0] in "12" and nir.is_valid(digits)

@@ -5,6 +5,8 @@ sequential, and names the function that parses one record into conversations.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import accumulate
 
 from datasets.utils import tqdm
 
@@ -28,8 +30,12 @@ def batches(
     sizes = [source.size for source in sources]
     disable = None if progress else True
     with tqdm(total=sum(sizes), desc="Reading", unit="B", unit_scale=True, delay=1, disable=disable) as bar:
-        done = 0
-        for index, source in enumerate(sources):
+
+        def advance(start: int, size: int, share: float) -> None:
+            bar.update(max(0, start + int(share * size) - bar.n))
+
+        for index, (source, start) in enumerate(zip(sources, accumulate(sizes, initial=0), strict=False)):
+            source.on_progress = partial(advance, start, sizes[index])
             if isinstance(source, InMemory):
                 reading = read_dataset(source, options)
             else:
@@ -45,7 +51,5 @@ def batches(
                 if len(batch) == max_records or characters > _CHARACTERS_PER_BATCH:
                     yield index, reading, batch
                     batch, characters = [], 0
-                    bar.update(max(0, done + int(source.share_read * sizes[index]) - bar.n))
             yield index, reading, batch
-            done += sizes[index]
-        bar.update(done - bar.n)
+            source.on_progress(1)

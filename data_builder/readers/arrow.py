@@ -41,7 +41,7 @@ def _rows(source: Source, batches: Iterable[pa.RecordBatch], features: Features 
         for row in batch.to_pylist():
             number += 1
             yield number, _with_label_names(row, features)
-        source.share_read = number / total
+        source.on_progress(number / total)
 
 
 def _with_label_names(value: Any, feature: Any) -> Any:

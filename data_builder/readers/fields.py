@@ -34,11 +34,6 @@ class EntryReader:
     def read(self, line: int, row: dict[str, Any], layout: Layout, chat: str = "", page: int = 0) -> Entry:
         speaker, aliases, people, role = _speaker(row, layout)
         sequence, moment = self._place(row, layout, chat)
-        links = (
-            (_link(row[layout.message_id]), _link(row[layout.reply_to]))
-            if layout.reply_to and layout.message_id
-            else ()
-        )
         return Entry(
             line,
             speaker,
@@ -52,7 +47,7 @@ class EntryReader:
             page,
             sequence,
             moment,
-            *links,
+            *links_of(row, layout),
         )
 
     def _text(self, row: dict[str, Any], layout: Layout) -> str | None:
@@ -118,6 +113,13 @@ def _joined(day: object, clock_time: object) -> object:
     if isinstance(day, date) and isinstance(clock_time, time):
         return datetime.combine(day, clock_time)
     return day if ":" in str(day) else f"{day} {clock_time}"
+
+
+def links_of(row: dict[str, Any], layout: Layout) -> tuple[str, str]:
+    """A message's id, and that of the message that it answers."""
+    if not layout.message_id:
+        return "", ""
+    return _link(row[layout.message_id]), _link(row[layout.reply_to]) if layout.reply_to else ""
 
 
 def _link(value: object) -> str:

@@ -80,8 +80,8 @@ def identify_sources(inputs: Inputs, options: Options) -> tuple[list[Source], li
         if (file.found_in in exports and (file in unreadable or _is_beside_the_chats(file, options)))
         or (file.folder in convokit and file.name in _BESIDE_UTTERANCES and not file.named_by_user)
     }
-    for file in unreadable.keys() - others:
-        raise unreadable[file]
+    if errors := [error for file, error in unreadable.items() if file not in others]:
+        raise errors[0]
     directories = {file.folder: file for file in files if file.name == "users.json"}
     chats: dict[object, File] = {}
     for file in files:

@@ -120,6 +120,8 @@ def _is_table(items: list[Any], columns: Columns, *, whole_file: bool, by_links:
     """Whether a list of turns may hold several conversations."""
     if not items or not all(isinstance(item, dict) for item in items):
         return False
-    layout = find_layout(columns._replace(label=()), tuple(items[0]))
-    has_several_ids = names_conversations(layout, items) and any(i.get(layout.id) != items[0][layout.id] for i in items)
+    layout = find_layout(columns._replace(label=()), tuple(dict.fromkeys(chain.from_iterable(items))))
+    has_several_ids = names_conversations(layout, items) and any(
+        i.get(layout.id) != items[0].get(layout.id) for i in items
+    )
     return has_several_ids or (whole_file and bool(layout.time)) or (by_links and bool(layout.reply_to))

@@ -8,7 +8,7 @@ from ..options import Options
 from ..words import fold
 from .columns import Columns, Layout, find_column, find_layout
 from .entries import Entry
-from .fields import EntryReader
+from .fields import EntryReader, links_of
 from .gathering import gather
 from .reading import Break, Reading, Record
 from .values import as_key
@@ -27,16 +27,9 @@ def read_turn_rows(place: object, rows: Iterable[Record], options: Options, *, i
         return gather(place, (), options, by="log")
     names = tuple(name for name in dict.fromkeys(chain.from_iterable(sample)) if name != FAULT)
     try:
+        if _numbers_sessions_within_ids(columns, names, sample):
+            columns = columns._replace(id=("id",))
         layout = find_layout(columns, names)
-        plain = layout._replace(id=find_column(("id",), names))
-        if (
-            layout.id
-            and fold(layout.id).startswith("session")
-            and "id" in columns.id
-            and names_conversations(plain, sample)
-        ):
-            columns = columns._replace(id=("id",))  # the sessions are numbered within each id
-            layout = plain
         by = _grouping(columns, layout, names, sample, options, is_one_list)
     except (Ambiguous, MalformedRecord) as error:
         raise ValueError(f"{place}: {error}") from None
@@ -51,6 +44,12 @@ def names_conversations(layout: Layout, rows: list[dict[str, object]]) -> bool:
     return layout.id.strip().casefold() != "id" or len(set(ids)) < len(ids)
 
 
+def _numbers_sessions_within_ids(columns: Columns, names: tuple[str, ...], sample: list[dict[str, object]]) -> bool:
+    layout = find_layout(columns, names)
+    has_sessions = "id" not in columns.named_by_user and fold(layout.id or "").startswith("session")
+    return has_sessions and names_conversations(layout._replace(id=find_column(("id",), names)), sample)
+
+
 def _grouping(
     columns: Columns,
     layout: Layout,
@@ -59,8 +58,8 @@ def _grouping(
     options: Options,
     is_one_list: bool,
 ) -> str:
-    for role in [*layout.absent(columns), *([] if layout.text else ["text"])]:
-        raise MalformedRecord(columns.missing(role, names))
+    if absent := layout.absent(columns) + ([] if layout.text else ["text"]):
+        raise MalformedRecord(columns.missing(absent[0], names))
     if layout.reply_to and not layout.message_id:
         raise MalformedRecord(columns.missing("message_id", names) + ", or pass --reply-to-column none")
     if options.max_silence and not (layout.time or "order" in columns.named_by_user):
@@ -109,7 +108,7 @@ def _entries(place: object, rows: Iterable[Record], reader: EntryReader, by: str
                 raise MalformedRecord(fault)
             yield reader.read(line, row, layout, chat, page)
         except MalformedRecord as error:
-            ids = [as_key(row.get(name)) for name in reader.layout(row)[6:8]] if isinstance(row, dict) else ["", ""]
-            yield Entry(line, chat=chat, page=page, id=ids[0], reply_to=ids[1], fault=str(error))
+            own_id, reply_to = links_of(row, reader.layout(row)) if isinstance(row, dict) else ("", "")
+            yield Entry(line, chat=chat, page=page, id=own_id, reply_to=reply_to, fault=str(error))
         except Ambiguous as question:
             raise ValueError(f"{place}, line {line}: {question}") from None

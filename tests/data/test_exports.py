@@ -127,6 +127,17 @@ def test_telegram_follows_replies_and_keeps_an_accounts_chats_apart(write, build
     assert build(write("result.json", json.dumps(export))).examples == ROW
 
 
+def test_a_telegram_forums_topics_are_chats_of_their_own(write, build):
+    messages = [
+        telegram(1, "Orla", "", type="service", action="topic_created"),
+        telegram(2, "Orla", "flat bread", reply_to_message_id=1),
+        telegram(3, "Tobin", "sell it as a tile", reply_to_message_id=1),
+        telegram(4, "Orla", "in the general topic 😭"),
+        telegram(5, "Orla", "ha 😂", reply_to_message_id=3),
+    ]
+    assert build(write("result.json", json.dumps({"messages": messages}))).examples == ROW
+
+
 def test_a_reaction_counts_only_from_the_person_who_was_answered(write, build):
     messages = [
         telegram(1, "Orla", "one", reactions=by("Tobin")),

@@ -138,6 +138,13 @@ def test_links_give_the_same_replies_however_the_rows_are_shuffled(write, form):
     assert found == {number: parent for number, parent in parents.items() if parent}
 
 
+def test_a_first_message_may_leave_out_the_link_field(write):
+    turns = [{"id": "a", "user": 1, "text": "root"}, *({"id": i, "reply_to": "a", "user": i, "text": i} for i in "bc")]
+    for content in (turns, [{"messages": turns}], json.dumps(turns)):
+        (chat,) = read_conversations(write("a.json", content))
+        assert [message.parent for message in chat.messages] == [-1, 0, 0]
+
+
 def test_links_in_a_circle_and_reused_message_ids_are_named(write, build):
     header = "id parent_id speaker text"
     with pytest.raises(ValueError, match="line 2: messages answer each other in a circle"):

@@ -45,6 +45,7 @@ def test_personal_data_is_replaced(kind, secrets):
         "tracking number 9400 1000 0000 0000 0000 00, invoice 0123456789, order 4111111111111111",
         "$1,299.99 or 1 299 000 € or 12.345.678,90 or £4155550132 or 1234567.89 or 250000-300000",
         "on 2024-03-07 18:02:05, 07.03.2024 18.02, 01/02/2024, 03-07-24 1800, 09.30-10.30, 0900-1700, 1999-2024",
+        "05/2023 - 06/2024, Order No. 4155550132 and 4155550133",
         "ISBN 978-3-16-148410-0, version 10.0.19045.3803, at 52.520008, 13.404954, since 1700000000000",
         "1 2 3 4 5 6 7 8 9 10, or 10 20 30 40 50, or 4111 1111 1111 1112",
         "thanks.it works, see main.py and node.js, e.g. at 5 p.m. or 3.5/5, ok...so",
@@ -65,6 +66,8 @@ def test_prices_times_order_numbers_and_words_stay(text):
         ("card 4111 1111 1111 1111 12/26 123", "card [card] 12/26 123"),
         ("415-555-0132 415-555-0133/415-555-0134", "[phone] [phone]/[phone]"),
         ("call me on 555-0132, SSN 078-05-1120", "call me on [phone], SSN [ssn]"),
+        ("just in case: 415-555-0132. 20 of us", "just in case: [phone]. 20 of us"),
+        ("about my order, 020 7946 0958 / 020 7946 0959", "about my order, [phone] / [phone]"),
         ("email:orla@x.org", "email:[email]"),
     ],
 )

@@ -9,7 +9,7 @@ from typing import Any
 from ...conversation import Ambiguous, MalformedRecord
 from ...files import File
 from ...options import Options
-from ..columns import Columns, find_label
+from ..columns import Columns, find_column, find_label
 from ..entries import Entry
 from ..gathering import gather
 from ..json_stream import TOO_LARGE, JsonStream
@@ -38,7 +38,8 @@ def _entries(file: File, options: Options, entry_of: Callable[[int, Message], En
                         message = columns.flattened(message)
                         label = message.get(find_label(columns, tuple(message)))
                         label = as_label(label, allow_fractions=bool(options.labels))
-                        yield entry_of(line, message)._replace(chat=str(chat), label=label)
+                        entry = entry_of(line, message)
+                        yield entry._replace(chat=f"{chat}{entry.chat}", label=label)
                     except Ambiguous as question:
                         raise ValueError(f"{part}, line {line}: {question}") from None
                     except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -89,6 +90,8 @@ def export_format(file: File, encoding: str) -> str | None:
 def _format_by_fields(message: Message, keys: list[str]) -> str | None:
     """`keys` are those that stand before the messages."""
     fields = set(message)
+    if find_column(Columns().id, tuple(fields - {"id"})):  # a table of many conversations, with a messenger's fields
+        return None
     if message.get("type") in ("message", "service") and "date" in fields and fields & {"from", "from_id", "actor"}:
         return "telegram"
     if {"sender_name", "timestamp_ms"} <= fields or {"senderName", "timestamp"} <= fields:

@@ -14,7 +14,19 @@ from .json_exports import Message, read_export
 
 def read_telegram(file: File, options: Options) -> Reading:
     numbers = count()  # the export is in order, and its local times go back with the clocks
-    return read_export(file, options, lambda line, message: _entry(line, message)._replace(sequence=next(numbers)))
+    topic_of: dict[str, str] = {}
+
+    def entry_of(line: int, message: Message) -> Entry:
+        """In a forum, a topic is a chat of its own, whose messages are saved as replies to its opening notice."""
+        entry = _entry(line, message)._replace(sequence=next(numbers))
+        topic = entry.id if message.get("action") == "topic_created" else topic_of.get(entry.reply_to)
+        if topic is None:
+            topic_of.pop(entry.id, None)  # the next chat uses the same ids
+            return entry
+        topic_of[entry.id] = topic
+        return entry._replace(chat=f" {topic}", reply_to="" if entry.reply_to == topic else entry.reply_to)
+
+    return read_export(file, options, entry_of)
 
 
 def _entry(line: int, message: Message) -> Entry:
