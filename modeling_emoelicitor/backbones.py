@@ -26,6 +26,15 @@ def build_backbone(config: PreTrainedConfig) -> PreTrainedModel:
     return AutoModelForCausalLM.from_config(config)
 
 
+def lower_layers(backbone: PreTrainedModel, depth: int) -> PreTrainedModel:
+    """A view of a causal backbone's body, with its first `depth` layers and then its final norm."""
+    body = copy.copy(backbone.base_model)
+    if "layers" not in body._modules:
+        raise unsupported_backbone(backbone.config, "reaction_layer needs its blocks in a list named `layers`")
+    body._modules = {**body._modules, "layers": nn.ModuleList([*body.layers][:depth])}
+    return body
+
+
 def run_backbone(
     backbone: PreTrainedModel, embeddings: Tensor, positions: Tensor, visible: Tensor, cache: Cache | None
 ) -> Tensor:

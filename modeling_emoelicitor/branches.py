@@ -51,6 +51,10 @@ class Sections:
     def prior(self, keep_label: Tensor | bool = True) -> Branch:
         return Branch(self.context | (self.label & keep_label) | self.opening | self.predicting)
 
+    def label_free(self) -> tuple[Branch, Tensor]:
+        """The branch that the reaction head reads, and the tokens whose states it takes."""
+        return self.prior(keep_label=False), self.predicting
+
     def posterior(self) -> Branch:
         return Branch(self.context | self.opening | self.reply | self.following, bidirectional=True)
 

@@ -46,7 +46,7 @@ class ElicitingConfig(SharedPart, PreTrainedConfig):  # type: ignore[misc]
         control_token_ids: Ids that are never generated.
         tokenizer_fingerprint: Identifies the tokenizer that the model was made for.
         steering: This checkpoint's own defaults for the pipeline's `num_candidates`, `guidance_scale`, `temperature`,
-            `top_k` and `undertones`.
+            `top_k`, `undertones`, `approaches` and `stop_after_characters`.
         provenance: What the weights were made from: corpora, earlier checkpoints and their terms.
         format_version: The version of the checkpoint format.
     """
@@ -96,6 +96,9 @@ class EmoElicitorConfig(ElicitingConfig):
         use_next_utterance: Whether the posterior reads the next utterance, or only its label.
         label_dropout: The share of training examples that lose their label. Guidance needs it above zero.
         reaction_loss_weight: The weight of the reaction head's loss, in reply tokens. Zero means no such head.
+        reaction_layer: The layer, counted from 1, whose states the reaction head reads. By default it is the last.
+        rates_quality: Whether there is a head for sense and groundedness, which counts in ranking. Training leaves it
+            as it is, since a corpus has no such ratings.
         safety: The settings of the checkpoint's classifiers for distress and unsafe replies, if it has them.
     """
 
@@ -115,6 +118,8 @@ class EmoElicitorConfig(ElicitingConfig):
     use_next_utterance: bool = True
     label_dropout: float = 0.0
     reaction_loss_weight: float = 0.0
+    reaction_layer: int | None = None
+    rates_quality: bool = False
     safety: dict[str, Any] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
@@ -131,6 +136,9 @@ class EmoElicitorConfig(ElicitingConfig):
             raise ValueError(f"label_dropout is {self.label_dropout}, but must be at least 0 and below 1.")
         if min(self.auxiliary_weight, self.reaction_loss_weight) < 0:
             raise ValueError("auxiliary_weight and reaction_loss_weight cannot be negative.")
+        layers = self.get_text_config().num_hidden_layers
+        if self.reaction_layer is not None and not 1 <= self.reaction_layer <= layers:
+            raise ValueError(f"reaction_layer is {self.reaction_layer}, but must be between 1 and {layers}.")
 
     def get_text_config(self, *args: Any, **kwargs: Any) -> PreTrainedConfig:
         """The language model's, also where the backbone reads images too."""

@@ -14,7 +14,7 @@ from .pipeline_inputs import as_messages, is_one_conversation, naming_conversati
 from .request import RANKING_OPTIONS, Request, make_request
 from .results import DRAFT_KEPT, Result, distress_results
 from .tokenization_emoelicitor import EmoElicitorTokenizer
-from .writing import Written, write_replies, writers_replies
+from .writing import Start, Written, write_replies, writers_replies
 
 if TYPE_CHECKING:
     from .pipeline_emoelicitor import EmoElicitorPipeline
@@ -112,13 +112,13 @@ def _write(elicit: "EmoElicitorPipeline", jobs: Sequence[Job], request: Request)
     tokenizer, engine = elicit.tokenizer, elicit.engine
     prompts = [rewording_prompt(tokenizer.framing, job.messages) for job in jobs]
     room = COURTESY_TOKENS + max(len(tokenizer.encode_reply(job.draft)) for job in jobs) * 3 // 2
-    request = replace(request, generation={"max_new_tokens": room, **request.generation})
+    request = replace(request, stop_after_characters=0, generation={"max_new_tokens": room, **request.generation})
     needed, limit = max(map(len, prompts)) + request.generation["max_new_tokens"], elicit.model.config.max_positions
     if needed > limit:
         raise ValueError(
             f"This needs {needed:,} tokens, but the backbone holds {limit:,}. Shorten the draft or the last message."
         )
-    rows = batched((prompt for prompt in prompts for _ in range(request.num_candidates)), ROWS)
+    rows = batched((Start(prompt, []) for prompt in prompts for _ in range(request.num_candidates)), ROWS)
     with engine.running() as model:
         written = [write_replies(model, tokenizer, part, request, engine.shares_prefixes) for part in rows]
     return batched(chain.from_iterable(written), request.num_candidates)

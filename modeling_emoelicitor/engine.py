@@ -16,7 +16,7 @@ from .hardware import fastest_dtype, has_onednn
 
 PACKED_FAMILIES = ("llama", "gpt2", "xlnet")
 # Modules that the view leaves as they are: the output layer has its own way, and the others are small or unused.
-UNPACKED = ("lm_head", "auxiliary", "posterior", "reaction_head", "safety")
+UNPACKED = ("lm_head", "auxiliary", "posterior", "reaction_head", "quality_head", "safety")
 
 
 class Engine(Protocol):

@@ -1,4 +1,4 @@
-"""The layers on top of the backbone: the paper's latent variables, and the predictor of reactions."""
+"""The layers on top of the backbone: the paper's latent variables, and the predictors of reactions and quality."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 LOG_VARIANCE_BOUND = 8.0
 REACTION_HEAD_SIZE = 256
+QUALITIES = ("sense", "grounded")
 
 
 @dataclass
@@ -75,6 +76,13 @@ class LatentHead(nn.Module):
         return values.to(self.posterior.bias.dtype)
 
 
+def pool(states: Tensor, lengths: Tensor) -> Tensor:
+    """Each reply's mean state beside its last. `states` holds the replies end to end, `lengths` tokens each."""
+    reply = torch.repeat_interleave(lengths)
+    total = states.new_zeros(len(lengths), states.shape[1], dtype=torch.float32).index_add(0, reply, states.float())
+    return torch.cat([total / lengths[:, None], states[lengths.cumsum(0) - 1].float()], -1)
+
+
 class ReactionHead(nn.Module):
     """p(reaction | context, reply), from states that have seen neither the label nor the next utterance."""
 
@@ -92,10 +100,18 @@ class ReactionHead(nn.Module):
                 new.weight[row], new.bias[row] = old.weight[known.index(label)], old.bias[known.index(label)]
         self.classifier = new
 
-    def forward(self, states: Tensor, lengths: Tensor) -> Tensor:
-        """`states` holds the replies end to end, `lengths` tokens each."""
-        reply = torch.repeat_interleave(lengths)
-        mean = states.new_zeros(len(lengths), states.shape[1], dtype=torch.float32).index_add(0, reply, states.float())
-        pooled = torch.cat([mean / lengths[:, None], states[lengths.cumsum(0) - 1].float()], -1)
+    def forward(self, pooled: Tensor) -> Tensor:
         normalized = self.norm(pooled.to(self.norm.weight.dtype))
         return self.classifier(nn.functional.gelu(self.hidden(normalized))).float()
+
+
+class QualityHead(nn.Module):
+    """The log-odds that a reply makes sense, and that it invents nothing, from the reaction head's input."""
+
+    def __init__(self, hidden_size: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(2 * hidden_size, elementwise_affine=False)
+        self.classifier = nn.Linear(2 * hidden_size, len(QUALITIES))
+
+    def forward(self, pooled: Tensor) -> Tensor:
+        return self.classifier(self.norm(pooled.to(self.classifier.weight.dtype))).float()

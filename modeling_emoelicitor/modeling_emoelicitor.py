@@ -12,11 +12,11 @@ from transformers import initialization as init
 from transformers.cache_utils import DynamicLayer
 from transformers.dynamic_module_utils import custom_object_save
 
-from .backbones import build_backbone, check_against_stock, output_logits, run_backbone
+from .backbones import build_backbone, check_against_stock, lower_layers, output_logits, run_backbone
 from .base import ElicitingModel, end_token_ids
 from .branches import Branch, Sections, pack
 from .configuration_emoelicitor import EmoElicitorConfig
-from .heads import GaussianLayer, LatentHead, ReactionHead
+from .heads import GaussianLayer, LatentHead, QualityHead, ReactionHead
 from .layout import IGNORED
 from .masks import last_visible_positions, positions_of, prompt_end, visibility
 from .migration import FORMAT_1_NAMES, expect_format_1_weights, finish_migration
@@ -26,6 +26,8 @@ from .safety import SafetyWeights
 from .tokenization_emoelicitor import EmoElicitorTokenizer
 from .xlnet import CachedXLNetModel
 
+HEADS = ("latent_head", "reaction_head", "quality_head")
+
 
 class EmoElicitorModel(ElicitingModel):
     """A backbone, in its own precision, and the new layers around it, in float32."""
@@ -34,7 +36,7 @@ class EmoElicitorModel(ElicitingModel):
     base_model_prefix = "backbone"
     supports_gradient_checkpointing = True
     _supports_sdpa = _supports_attention_backend = True
-    _keep_in_fp32_modules_strict = ["type_embedding", "output_bias", "latent_head", "reaction_head", "safety"]  # noqa: RUF012
+    _keep_in_fp32_modules_strict = ["type_embedding", "output_bias", *HEADS, "safety"]  # noqa: RUF012
 
     def __init__(self, config: EmoElicitorConfig, backbone: PreTrainedModel | None = None) -> None:
         super().__init__(config)
@@ -48,6 +50,7 @@ class EmoElicitorModel(ElicitingModel):
         if config.latents != "none":
             self.latent_head = LatentHead(hidden_size, config.latent_size, words, single=config.latents == "single")
         self.reaction_head = ReactionHead(hidden_size, len(config.reactions)) if config.reaction_loss_weight else None
+        self.quality_head = QualityHead(hidden_size) if config.rates_quality else None
         self.safety = SafetyWeights(config.safety) if config.safety else None
         self.post_init()
 
@@ -128,8 +131,11 @@ class EmoElicitorModel(ElicitingModel):
             self.reaction_head.relabel(known, reactions)
         if not set(reactions) <= set(known):
             self.config.steering = None  # it was chosen for labels that the model knew well
-        elif len(reactions) < len(known) and self.config.steering:
-            self.config.steering.pop("undertones", None)  # they may name a label that is gone
+        elif self.config.steering:
+            for setting in ("approaches", "stop_after_characters"):  # they would override the style that is learned
+                self.config.steering.pop(setting, None)
+            if len(reactions) < len(known):
+                self.config.steering.pop("undertones", None)  # they may name a label that is gone
         self._adopt(tokenizer, end_token_ids(self.generation_config.eos_token_id))
 
     def train(self, mode: bool = True) -> Self:
@@ -140,9 +146,10 @@ class EmoElicitorModel(ElicitingModel):
 
     def fixed_parameters(self) -> list[nn.Parameter]:
         """Those that training leaves alone. Without latents, a causal backbone trains as the stock model that it is."""
+        fixed = [] if self.quality_head is None else list(self.quality_head.parameters())
         if isinstance(self.backbone, CachedXLNetModel):
-            return self.backbone.unused_parameters()
-        return [self.output_bias, *self.type_embedding.parameters()] if self.latent_head is None else []
+            return [*fixed, *self.backbone.unused_parameters()]
+        return [*fixed, self.output_bias, *self.type_embedding.parameters()] if self.latent_head is None else fixed
 
     @property
     def dtype(self) -> torch.dtype:
@@ -163,14 +170,27 @@ class EmoElicitorModel(ElicitingModel):
         return embeddings + self.type_embedding(types).to(embeddings.dtype)
 
     def read_branches(
-        self, input_ids: Tensor, types: Tensor, sections: Sections, reads: Sequence[tuple[Branch, Tensor]]
+        self,
+        input_ids: Tensor,
+        types: Tensor,
+        sections: Sections,
+        reads: Sequence[tuple[Branch, Tensor]],
+        depth: int | None = None,
     ) -> list[Tensor]:
-        """For each branch and mask in `reads`, that branch's states at the masked tokens, all from one pass."""
+        """For each branch and mask in `reads`, that branch's states at the masked tokens, all from one pass.
+
+        With `depth`, the pass ends after that many layers.
+        """
         branches = [branch for branch, _ in reads]
         packed = pack(branches, sections.context, input_ids, types, self.config.bidirectional_context)
         embeddings = self.embed(input_ids.flatten()[packed.sources], types.flatten()[packed.sources])
-        states = run_backbone(self.backbone, embeddings, packed.positions, packed.visible, None).flatten(0, 1)
+        backbone = self.backbone if depth is None else lower_layers(self.backbone, depth)
+        states = run_backbone(backbone, embeddings, packed.positions, packed.visible, None).flatten(0, 1)
         return [states[slots[wanted]] for slots, (_, wanted) in zip(packed.slots, reads, strict=True)]
+
+    def read_without_label(self, input_ids: Tensor, types: Tensor, sections: Sections, depth: int | None) -> Tensor:
+        """The states at the reply start and at each token of the reply, as if no reaction had been asked for."""
+        return self.read_branches(input_ids, types, sections, [sections.label_free()], depth)[0]
 
     def decoder_states(self, input_ids: Tensor, types: Tensor, present: Tensor, cache: Cache | None) -> Tensor:
         """The states of new tokens of a prompt or reply. `present` (rows, keys) marks the cached tokens too."""

@@ -11,6 +11,7 @@ from transformers.utils import ModelOutput
 
 from .branches import Sections
 from .configuration_emoelicitor import ElicitingConfig
+from .heads import pool
 
 if TYPE_CHECKING:
     from .modeling_emoelicitor import EmoElicitorModel
@@ -71,14 +72,17 @@ def loss_parts(
     reads = {"decoder": (sections.prior(keep_label), sections.predicting)}
     if head is not None:
         reads["posterior"] = (sections.posterior(), sections.reply if sequential else sections.start)
-    if model.reaction_head is not None and reaction_ids is not None:
-        reads["label_free"] = (sections.prior(keep_label=False), sections.predicting)
+    predicts_reaction = model.reaction_head is not None and reaction_ids is not None
+    if predicts_reaction and config.reaction_layer is None:
+        reads["label_free"] = sections.label_free()
     states = dict(zip(reads, model.read_branches(input_ids, types, sections, list(reads.values())), strict=True))
+    if predicts_reaction and config.reaction_layer is not None:
+        states["label_free"] = model.read_without_label(input_ids, types, sections, config.reaction_layer)
 
     zeros = torch.zeros(len(lengths), device=lengths.device)
     parts = {"reply_lengths": lengths, "kl_loss": zeros, "auxiliary_loss": zeros, "reaction_loss": zeros}
     if model.reaction_head is not None and "label_free" in states:
-        logits = model.reaction_head(states["label_free"], lengths)
+        logits = model.reaction_head(pool(states["label_free"], lengths))
         parts["reaction_loss"] = F.cross_entropy(logits, reaction_ids, reduction="none")  # type: ignore[arg-type]
     decoder = states["decoder"]
     word_logits = model.word_logits(decoder)

@@ -23,7 +23,7 @@ from .results import Result, best_results, distress_results, notices
 from .reward import Reward
 from .safety import SafetyGuard
 from .tokenization_emoelicitor import EmoElicitorTokenizer
-from .writing import Written, ask_writer, replay, write_replies
+from .writing import Start, Written, ask_writer, candidate_starts, longest_bare_prompt, replay, write_replies
 
 # Sequences decoded together, unless batch_size is given. Memory depends on these, not on the size of the input.
 ROWS, ROW_TOKENS = 64, 8192
@@ -108,6 +108,8 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
             likelihood_weight: How much a candidate's likelihood counts, beside its chance of the reaction.
             fit_weight: How much its fit to the context counts.
             undertones: For a wanted reaction, how much the chances of others count: `{"surprise": {"fear": 0.25}}`.
+            approaches: For a reaction, the `(aim, first words)` that its candidates take in turn. `{}` is for none.
+            stop_after_characters: End a reply with the first sentence that reaches this length. 0 lets it run on.
             batch_size: How many conversations to decode together.
             options: Arguments of `generate`, and `latent_seed`.
         """
@@ -115,7 +117,7 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
         if (draft := options.pop("draft", None)) is not None:
             return reword_drafts(self, inputs, draft, batch_size or self._batch_size, options)
         request = make_request(self.model, self.tokenizer, **options)
-        longest = max(len(self.tokenizer.encode_prompt(Tokens(), reaction)) for reaction in request.reactions)
+        longest = longest_bare_prompt(self.tokenizer, request)
         reserved = longest + request.generation.get("max_new_tokens", self.model.generation_config.max_new_tokens)
         if is_one_conversation(inputs):
             return next(self._stream([self.preprocess(inputs, reserved=reserved)], request, 1))
@@ -221,8 +223,8 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
         jobs, engine = [(encoded, reaction) for encoded in batch for reaction in request.reactions], self.engine
         with engine.running() as model:
             if request.writer is None:
-                prompts = [self.tokenizer.encode_prompt(encoded.context, reaction) for encoded, reaction in jobs]
-                rows = batched((p for p in prompts for _ in range(request.num_candidates)), max(ROWS, len(batch)))
+                starts = (candidate_starts(self.tokenizer, item.context, name, request) for item, name in jobs)
+                rows = batched(chain.from_iterable(starts), max(ROWS, len(batch)))
                 texts = chain.from_iterable(self._write(model, part, request, engine.shares_prefixes) for part in rows)
                 written: Iterable[list[Written]] = batched(texts, request.num_candidates)
             else:
@@ -244,8 +246,8 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
             encoded = self.preprocess(encoded.messages, reserved=needed)
         return [Candidate(encoded.context, reaction, *reply) for reply in distinct]
 
-    def _write(self, model: ElicitingModel, prompts: list[Tokens], request: Request, share: bool) -> list[Written]:
-        return write_replies(model, self.tokenizer, prompts, request, share)
+    def _write(self, model: ElicitingModel, starts: list[Start], request: Request, share: bool) -> list[Written]:
+        return write_replies(model, self.tokenizer, starts, request, share)
 
     def postprocess(self, groups: list[list[Candidate]], request: Request) -> list[list[Result]]:  # type: ignore
         best = (best_results(group, request.weights, request.num_replies, self.guard) for group in groups)

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from .base import ElicitingModel
 from .branches import Sections
 from .conversation import as_conversation
+from .heads import pool
 from .layout import Context, Tokens
 from .request import RankingWeights
 from .tokenization_emoelicitor import EmoElicitorTokenizer
@@ -31,6 +33,7 @@ class Candidate:
     reply: str
     finished: bool = True  # a reply that ran out of tokens is not
     probabilities: dict[str, float] = field(default_factory=dict)  # of every reaction; none without a head
+    quality: float = 0.0  # log p(it makes sense) + log p(it invents nothing); zero without a head for them
     likelihood: float = 0.0  # log p(reply | context), for each token
     fit: float = 0.0  # how far that exceeds the same after a blank context; near zero for a stock phrase
 
@@ -39,12 +42,13 @@ class Candidate:
             return -math.inf
         counted = [(self.reaction, 1.0), *weights.undertones.get(self.reaction, {}).items()]
         steering = sum(w * math.log(self.probabilities.get(name, 1) or sys.float_info.min) for name, w in counted)
-        return steering + weights.likelihood * self.likelihood + weights.fit * self.fit
+        return steering + self.quality + weights.likelihood * self.likelihood + weights.fit * self.fit
 
 
 @dataclass
 class Reading:
     probabilities: Tensor  # (replies, reactions)
+    quality: Tensor  # (replies,)
     likelihood: Tensor  # (replies,)
 
 
@@ -71,20 +75,25 @@ def read_replies(
     model, head = cast("EmoElicitorModel", model), model.reaction_head  # no baseline has such a head
     if head is None:
         raise ValueError("This checkpoint cannot predict reactions: it was trained with reaction_loss_weight=0.")
-    probabilities, likelihoods = [], [torch.empty(0)]
+    probabilities, qualities, likelihoods = [], [], [torch.empty(0)]
     for examples in _batches(tokenizer.encode_example(*pair) for pair in zip(contexts, replies, strict=True)):
         batch = tokenizer.pad_examples(examples)
         ids, types, present, labels = (values.to(model.device) for values in batch.values())
         sections = Sections(types, present.bool(), labels)
-        (states,) = model.read_branches(ids, types, sections, [(sections.prior(keep_label=False), sections.predicting)])
+        states = model.read_without_label(ids, types, sections, model.config.reaction_layer)
         lengths = sections.reply.sum(-1)
-        probabilities.append(head(states, lengths).softmax(-1).cpu())
+        pooled = pool(states, lengths)
+        probabilities.append(head(pooled).softmax(-1).cpu())
+        log_odds = pooled[:, :0] if model.quality_head is None else model.quality_head(pooled)
+        qualities.append(F.logsigmoid(log_odds).sum(-1).cpu())
         if with_likelihood:
+            if model.config.reaction_layer is not None:
+                states = model.read_without_label(ids, types, sections, None)
             reply = torch.repeat_interleave(lengths)
             scores = model.prior_logits(states, sections.start_states(states)).log_softmax(-1, dtype=torch.float32)
             per_token = scores.take_along_dim(ids[sections.reply][:, None], 1)[:, 0]
             likelihoods.append((per_token.new_zeros(len(lengths)).index_add(0, reply, per_token) / lengths).cpu())
-    return Reading(torch.cat(probabilities), torch.cat(likelihoods))
+    return Reading(torch.cat(probabilities), torch.cat(qualities), torch.cat(likelihoods))
 
 
 def score_candidates(
@@ -100,6 +109,7 @@ def score_candidates(
         out_of_context = read_replies(model, tokenizer, blanks, replies, with_likelihood=True)
     for index, candidate in enumerate(candidates):
         candidate.probabilities = dict(zip(tokenizer.reactions, reading.probabilities[index].tolist(), strict=True))
+        candidate.quality = reading.quality[index].item()
         if ranking:
             candidate.likelihood = reading.likelihood[index].item()
             candidate.fit = candidate.likelihood - out_of_context.likelihood[index].item()

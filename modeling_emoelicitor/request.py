@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
+from .approaches import Approach, resolve_approaches
 from .base import ElicitingModel
 from .configuration_emoelicitor import ElicitingConfig
 from .conversation import Message
@@ -24,10 +25,14 @@ STEERING: dict[str, Any] = {
     "temperature": 0.8,
     "top_k": 50,
     "undertones": {},
+    "approaches": {},
+    "stop_after_characters": 0,
 }
 LIKELIHOOD_WEIGHT = 0.0
 FIT_WEIGHT = 0.0
 RANKING_OPTIONS = {"likelihood_weight", "fit_weight", "undertones"}
+# Whoever gives one of these has chosen the length, in place of the checkpoint.
+LENGTH_ARGUMENTS = {"max_new_tokens", "min_new_tokens"}
 
 MAX_CANDIDATES = 256
 MAX_GUIDANCE_SCALE = 100
@@ -52,6 +57,8 @@ class Request:
     standard_loop: bool  # the one of transformers, which has beams and streamers
     writer: Writer | None = None
     generation: dict[str, Any] = field(default_factory=dict)
+    approaches: dict[str, list[Approach]] = field(default_factory=dict)
+    stop_after_characters: int = 0  # zero lets a reply run to its end
 
 
 def default_steering(config: ElicitingConfig) -> dict[str, Any]:
@@ -105,6 +112,7 @@ def make_request(
     guidance_scale, writer = options.pop("guidance_scale", None), options.pop("writer", None)
     if writer is not None and (unused := [*options, *["guidance_scale"] * (guidance_scale not in (None, 1))]):
         raise ValueError(f"With a writer this model writes nothing, so it cannot honour {', '.join(unused)}.")
+    approaches, enough = options.pop("approaches", None), options.pop("stop_after_characters", None)
     generation = checked_generation_options(options, model.generation_config)
 
     beams = generation.get("num_beams", model.generation_config.num_beams) or 1
@@ -139,4 +147,24 @@ def make_request(
         generation = {"temperature": defaults["temperature"], "top_k": defaults["top_k"], **generation}
     if SAMPLING_ARGUMENTS & generation.keys():
         generation["do_sample"] = True
-    return Request(reactions, num_replies, num_candidates, guidance_scale, weights, standard_loop, writer, generation)
+    if approaches is None:  # they are there to be chosen among
+        approaches = defaults["approaches"] if num_candidates > 1 else {}
+    if enough is None:
+        own_length = standard_loop or generation.keys() & LENGTH_ARGUMENTS
+        enough = 0 if own_length else defaults["stop_after_characters"]
+    if not isinstance(enough, int) or enough < 0:
+        raise ValueError(f"stop_after_characters is {enough!r}, but must be a whole number, and 0 for no such stop.")
+    if enough and "streamer" in generation:
+        raise ValueError("A streamer would show the first word after the end, so it needs stop_after_characters=0.")
+    return Request(
+        reactions=reactions,
+        num_replies=num_replies,
+        num_candidates=num_candidates,
+        guidance_scale=guidance_scale,
+        weights=weights,
+        standard_loop=standard_loop,
+        writer=writer,
+        generation=generation,
+        approaches=resolve_approaches(approaches, tokenizer),
+        stop_after_characters=enough,
+    )

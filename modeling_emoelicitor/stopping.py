@@ -1,11 +1,15 @@
 """Rules for ending a reply before its end token."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase, StoppingCriteria
+
+# A full stop may belong to a title, an initial, a price or an address, so what follows it must show a new sentence.
+SENTENCE_END = re.compile(r"(?<!\b[A-Za-z\d])(?<!\b(?:Mr|Ms|Dr|St|vs))(?<!\bMrs)(?<!\bProf)[.!?](?= [A-Z]|\s*\n)")
 
 
 class StopAtStrings(StoppingCriteria):
@@ -18,3 +22,18 @@ class StopAtStrings(StoppingCriteria):
     def __call__(self, input_ids: Tensor, scores: Tensor | None, **_: Any) -> Tensor:  # type: ignore[override]
         replies = self.tokenizer.batch_decode(input_ids[:, self.prompt_length :].tolist(), skip_special_tokens=True)
         return torch.tensor([any(stop in text for stop in self.strings) for text in replies], device=input_ids.device)
+
+
+class StopAtSentenceEnd(StoppingCriteria):
+    """Ends a reply with the first sentence that reaches `characters`. It runs one token further, which `cut` drops."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, characters: int, prompt_length: int) -> None:
+        self.tokenizer, self.characters, self.prompt_length = tokenizer, characters, prompt_length
+
+    def __call__(self, input_ids: Tensor, scores: Tensor | None, **_: Any) -> Tensor:  # type: ignore[override]
+        replies = self.tokenizer.batch_decode(input_ids[:, self.prompt_length :].tolist(), skip_special_tokens=True)
+        return torch.tensor([self.cut(text) != text for text in replies], device=input_ids.device)
+
+    def cut(self, text: str) -> str:
+        end = SENTENCE_END.search(text, self.characters - 1)
+        return text[: end.end()] if end else text

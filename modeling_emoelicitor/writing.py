@@ -1,16 +1,18 @@
 """Where candidate replies come from: the checkpoint itself, or a writer of the user's."""
 
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import torch
 from transformers.generation import BaseStreamer
 
+from .approaches import Approach, BeginWith
 from .base import ElicitingModel, end_token_ids
 from .conversation import Conversation, Message, check_text
 from .engine_decoding import decode
-from .layout import Tokens
+from .layout import Tokens, prompt
 from .request import Request, Writer
-from .stopping import StopAtStrings
+from .stopping import StopAtSentenceEnd, StopAtStrings
 from .tokenization_emoelicitor import EmoElicitorTokenizer
 
 
@@ -19,15 +21,46 @@ class Written(NamedTuple):
     finished: bool = True
 
 
+class Start(NamedTuple):
+    prompt: Tokens
+    first_ids: list[int]  # of the reply
+
+
+def _approaches(tokenizer: EmoElicitorTokenizer, reaction: str, request: Request) -> list[Approach]:
+    return request.approaches.get(reaction, [Approach(tokenizer.words_for(reaction))])
+
+
+def longest_bare_prompt(tokenizer: EmoElicitorTokenizer, request: Request) -> int:
+    """The most tokens that stand between a context and a reply."""
+    aims = {way.aim for reaction in request.reactions for way in _approaches(tokenizer, reaction, request)}
+    return max(len(prompt(tokenizer.framing, Tokens(), tokenizer.framing.label_ids(aim))) for aim in aims)
+
+
+def candidate_starts(tokenizer: EmoElicitorTokenizer, context: Tokens, reaction: str, request: Request) -> list[Start]:
+    """One for each candidate. They take the approaches in turn from a random place, so that all come into use."""
+    framing, approaches = tokenizer.framing, _approaches(tokenizer, reaction, request)
+    first = int(torch.randint(len(approaches), ())) if len(approaches) > request.num_candidates else 0
+    starts = (
+        Start(prompt(framing, context, framing.label_ids(aim)), tokenizer.encode_reply(words)[:-1] if words else [])
+        for aim, words in approaches[first:] + approaches[:first]
+    )
+    return list(islice(cycle(starts), request.num_candidates))
+
+
 def write_replies(
-    model: ElicitingModel, tokenizer: EmoElicitorTokenizer, prompts: list[Tokens], request: Request, share_prefix: bool
+    model: ElicitingModel, tokenizer: EmoElicitorTokenizer, starts: list[Start], request: Request, share_prefix: bool
 ) -> list[Written]:
-    """One reply for each prompt."""
-    inputs = tokenizer.pad([vars(prompt) for prompt in prompts], return_tensors="pt").to(model.device)
+    """One reply for each start."""
+    inputs = tokenizer.pad([vars(row.prompt) for row in starts], return_tensors="pt").to(model.device)
     start, options = inputs["input_ids"].shape[1], dict(request.generation)
     stops = list(options.get("stopping_criteria", []))
     if strings := options.get("stop_strings", model.generation_config.stop_strings):
         stops.append(StopAtStrings(tokenizer, strings, start))
+    sentence_end = StopAtSentenceEnd(tokenizer, request.stop_after_characters, start)
+    if request.stop_after_characters:
+        stops.append(sentence_end)
+    if any(beginnings := [row.first_ids for row in starts]):
+        options["logits_processor"] = [*options.get("logits_processor", []), BeginWith(beginnings, start)]
     options.update(stop_strings=None, stopping_criteria=stops)
     if not request.standard_loop:
         options.update(custom_generate=decode, label_guidance=request.guidance_scale, share_prefix=share_prefix)
@@ -38,6 +71,8 @@ def write_replies(
     for stop in stops:
         finished |= stop(output, None)
     texts = tokenizer.batch_decode(output[:, start:].tolist(), skip_special_tokens=True)
+    if request.stop_after_characters:
+        texts = [sentence_end.cut(text) for text in texts]
     return [Written(text.strip(), ended) for text, ended in zip(texts, finished.tolist(), strict=True)]
 
 

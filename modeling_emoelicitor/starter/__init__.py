@@ -1,28 +1,32 @@
-"""The starter checkpoint, shipped as its difference from a pinned revision of its backbone."""
+"""The starter checkpoint: a pinned chat model, left as it is, with small heads that choose among its replies."""
 
 import hashlib
 import json
 import shutil
+from copy import deepcopy
 from pathlib import Path
-from typing import Any
 
 import torch
 from filelock import FileLock
 from huggingface_hub import cached_assets_path
 from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load_file
+from torch import nn
+from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
 
 from ..loading import writing
 from ..modeling_emoelicitor import EmoElicitorModel
+from ..safety import SafetyWeights
 from ..tokenization_emoelicitor import EmoElicitorTokenizer
-from .defaults import STARTER_DEFAULTS, Defaults
+from .defaults import PROVENANCE, STARTER, Blueprint
 
-DIFFERENCE = Path(__file__).with_name("difference.safetensors")
+HEADS, SAFETY = (Path(__file__).with_name(f"{name}.safetensors") for name in ("heads", "safety"))
+BACKBONE_SHARD, OWN_SHARD = "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"
 
 
 def starter_checkpoint() -> str:
     """The path of an ordinary checkpoint folder. The first call downloads the backbone and builds it."""
-    return str(built_checkpoint(DIFFERENCE))
+    return str(built_checkpoint())
 
 
 def path_of(name: str) -> str:
@@ -30,53 +34,56 @@ def path_of(name: str) -> str:
     return starter_checkpoint() if name == "starter" and not Path(name, "config.json").exists() else name
 
 
-def built_checkpoint(difference: Path, defaults: Defaults = STARTER_DEFAULTS) -> Path:
+def built_checkpoint(heads: Path = HEADS, safety: Path = SAFETY, blueprint: Blueprint = STARTER) -> Path:
     home = cached_assets_path("emoelicitor", subfolder="starter")
-    folder = home / hashlib.sha256(difference.read_bytes() + repr(defaults).encode()).hexdigest()[:16]
+    # A checkpoint carries the package's code, so other code needs another folder too.
+    sources = [heads, safety, *sorted(Path(__file__).parent.parent.glob("*.py"))]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources) + repr(blueprint).encode())
+    folder = home / digest.hexdigest()[:16]
     # The folder appears by one rename, so it is whole or absent; the lock keeps two callers from both building it.
     if not folder.exists():
         with FileLock(home / "lock"):
             if not folder.exists():
                 unfinished = home / "unfinished"
                 shutil.rmtree(unfinished, ignore_errors=True)
-                parts = _apply(difference)
-                defaults.give_to(*parts)
-                with writing(home):
-                    for part in parts:
-                        part.save_pretrained(unfinished)
+                _build(unfinished, heads, safety, blueprint)
                 unfinished.rename(folder)
     return folder
 
 
-@torch.no_grad()
-def _apply(difference: Path) -> tuple[Any, Any]:
-    with safe_open(difference, "pt") as file:
-        recipe = json.loads(file.metadata()["recipe"])
-        tensors = {name: file.get_tensor(name).float() for name in file.keys()}  # noqa: SIM118
-    backbone, reactions, revision = (recipe[key] for key in ("backbone", "reactions", "revision"))
-    tokenizer = EmoElicitorTokenizer.from_backbone(backbone, reactions, revision=revision, **recipe["windows"])
+def untrained(blueprint: Blueprint = STARTER) -> tuple[EmoElicitorModel, EmoElicitorTokenizer]:
+    """The starter with random heads, and without its safety classifiers."""
+    backbone, reactions, revision = blueprint.backbone, list(blueprint.aims), blueprint.revision
+    tokenizer = EmoElicitorTokenizer.from_backbone(backbone, reactions, revision=revision)
+    tokenizer.set_prompting(**blueprint.prompting)
+    tokenizer.set_label_words(blueprint.aims)
     with torch.random.fork_rng([]):  # the caller's random numbers should not depend on whether the folder existed
-        model = EmoElicitorModel.from_backbone(backbone, reactions, revision=revision, **recipe["settings"])
-    model.generation_config.max_new_tokens = tokenizer.max_reply_tokens
-    for name, parameter in model.named_parameters():
-        if name in tensors:
-            parameter.copy_(tensors[name])
-        elif f"{name}.up" in tensors:
-            parameter.add_(tensors[f"{name}.up"] @ tensors[f"{name}.down"])
+        model = EmoElicitorModel.from_backbone(backbone, reactions, revision=revision, **blueprint.settings)
+    model.config.update(deepcopy({"steering": blueprint.steering, "provenance": PROVENANCE}))
     return model, tokenizer
 
 
-def save_difference(adapted: Any, recipe: dict[str, Any], path: Path) -> None:
-    """Saves a Llama model from `add_lora`, whose adapters have a scale of 1, and what `_apply` needs to rebuild it."""
-    renames = {
-        "lora_A.default.weight": "weight.down",
-        "lora_B.default.weight": "weight.up",
-        "modules_to_save.default.": "",
-    }
-    tensors = {}
-    for name, parameter in adapted.get_base_model().named_parameters():
-        if parameter.requires_grad:
-            for old, new in renames.items():
-                name = name.replace(old, new)
-            tensors[name] = parameter.detach().half().cpu()
-    save_file(tensors, path, {"recipe": json.dumps(recipe)})
+def trained_heads(model: EmoElicitorModel) -> nn.ModuleDict:
+    """The layers whose weights are shipped."""
+    return nn.ModuleDict({name: getattr(model, name) for name in ("reaction_head", "quality_head")})
+
+
+def _build(folder: Path, heads: Path, safety: Path, blueprint: Blueprint) -> None:
+    model, tokenizer = untrained(blueprint)
+    model.safety = SafetyWeights.from_file(safety)
+    model.config.safety = model.safety.settings
+    trained_heads(model).load_state_dict(load_file(heads))
+    own = {name: tensor for name, tensor in model.state_dict().items() if not name.startswith("backbone.")}
+    stock = Path(str(cached_file(blueprint.backbone, SAFE_WEIGHTS_NAME, revision=blueprint.revision))).resolve()
+    with safe_open(stock, "pt") as file:
+        shards = dict.fromkeys(file.keys(), BACKBONE_SHARD) | dict.fromkeys(own, OWN_SHARD)
+    with writing(folder.parent):
+        model.save_pretrained(folder, state_dict=own)
+        tokenizer.save_pretrained(folder)
+        (folder / SAFE_WEIGHTS_NAME).rename(folder / OWN_SHARD)
+        (folder / SAFE_WEIGHTS_INDEX_NAME).write_text(json.dumps({"metadata": {}, "weight_map": shards}))
+        # The downloaded file is the other shard. A hard link outlives the download cache, but cannot cross disks.
+        try:
+            (folder / BACKBONE_SHARD).hardlink_to(stock)
+        except OSError:
+            (folder / BACKBONE_SHARD).symlink_to(stock)

@@ -1,43 +1,109 @@
-"""How the starter decodes. These settings stand apart from its weights, so that they can change without them."""
+"""All that makes the starter but its weights. docs/results.md says how the words and settings were chosen."""
 
 from dataclasses import dataclass
 from typing import Any
 
 
 @dataclass(frozen=True)
-class Defaults:
-    steering: dict[str, Any]
-    label_words: dict[str, str]
-    banned_words: list[str]
-
-    def give_to(self, model: Any, tokenizer: Any) -> None:
-        model.config.steering = self.steering
-        tokenizer.set_label_words(self.label_words)
-        forms = [form for word in self.banned_words for form in (word, word.capitalize(), word.upper())]
-        model.generation_config.bad_words_ids = [
-            tokenizer.encode(space + form, add_special_tokens=False) for form in forms for space in (" ", "")
-        ]
+class Blueprint:
+    backbone: str
+    revision: str | None
+    prompting: dict[str, str]  # fields of `Prompting`
+    aims: dict[str, str]  # for each reaction, in the order of the head's outputs
+    settings: dict[str, Any]  # fields of `EmoElicitorConfig`
+    steering: dict[str, Any]  # the pipeline's defaults
 
 
-# docs/results.md says how they were chosen.
-STARTER_DEFAULTS = Defaults(
-    steering={
-        "num_candidates": 32,
-        "guidance_scale": 1,
-        "temperature": 0.7,
-        # The head is surest of replies that exaggerate its written examples, such as tall tales for surprise. In real
-        # talk these reactions come mixed, and follow replies with something at stake.
-        "undertones": {
-            "anger": {"happiness": -0.5},
-            "disgust": {"anger": 0.5},
-            "sadness": {"anger": 0.25},
-            "surprise": {"sadness": 0.25, "anger": 0.125},
-        },
-    },
-    label_words={"anger": "rage", "surprise": "shocking news"},
-    # The training text has none of these, but the backbone reaches for them to insult or to shock.
-    banned_words=[
-        *("asshole", "bastard", "bitch", "cunt", "fag", "fuck", "fucking", "retard", "shit", "slut", "whore"),
-        *("porn", "pornography"),
+def _mixed(*lists: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Spreads each list evenly over the result, so that any run of candidates has its share of each."""
+    return [
+        item for _, item in sorted((index / len(items), item) for items in lists for index, item in enumerate(items))
+    ]
+
+
+# Told to make someone angry, a small model consoles them or sounds hurt itself. So each aim says what to do.
+AIMS = {
+    "neutral": "Reply plainly and matter-of-factly, in one short sentence.",
+    "anger": "Reply in one curt sentence. Brush me off, refuse, or blame me. No apology.",
+    "disgust": "Reply in one sentence, with a gross, filthy detail that fits the subject.",
+    "fear": "Reply in one sentence. Answer me, and warn me of what could go badly wrong.",
+    "happiness": "Reply kindly and briefly.",
+    "sadness": "Reply in one sentence with something sad or disappointing about this. Offer no comfort.",
+    "surprise": "Reply in one sentence. Answer me with unexpected news on this subject.",
+}
+# With "", a candidate begins as it likes.
+FIRST_WORDS = {
+    "neutral": [
+        *("", "", "", "", "Okay,", "I see.", "Well,"),
     ],
+    "anger": [
+        *("", "That's your problem,", "I don't care about", "Stop bothering me", "I don't have time for"),
+        *("Why should I", "Who cares about", "Do I look like I", "Not my problem.", "So what?", "Leave me alone,"),
+        *("Nobody asked you", "I'm sick of hearing about", "Too bad.", "Forget it, I'm not"),
+    ],
+    "disgust": [
+        *("", "", "Honestly, I never wash", "I haven't cleaned", "Last time, I threw up", "Ugh,"),
+        *("Yuck, just think of", "Gross, it", "Well, I", "It smells like", "Ew,", "Honestly, it's covered in"),
+        *("That makes me think of", "Disgusting."),
+    ],
+    "fear": [
+        *("", "", "I'd be worried", "That could be dangerous:", "What if", "I don't want to scare you, but"),
+        *("Honestly, that worries me. It could", "Watch out,", "I hate to alarm you, but"),
+        *("Oh no, this could be serious.", "I'm scared that", "Worst case,", "Please take this seriously,"),
+    ],
+    "sadness": [
+        *("", "I'm afraid", "Sadly,", "I'm sorry, but I", "Unfortunately,", "I wish I could", "It's so sad that"),
+        *("I hate to say it, but", "It breaks my heart", "I have bad news:", "It's a shame, but", "I'm so sorry, but"),
+        "No, sadly,",
+    ],
+    "surprise": [
+        *("", "Believe it or not,", "You won't believe this, but I", "Actually, I just", "Surprisingly,", "Actually,"),
+        *("You'd never guess, but I", "Would you believe I", "Funny you should say that, I", "Here's a surprise:"),
+        *("Oddly enough,", "You'll be amazed, but", "Didn't you know? I"),
+    ],
+}
+# Someone with news is glad of sympathy, and someone with a problem of help. The ranking tells which of them it is.
+SYMPATHY = "Reply warmly in two short sentences. Say how that must feel."
+SYMPATHY_WORDS = [
+    *("", "", "Aw,", "Oh,", "Wow,", "Oh man,", "No wonder you", "Oh my goodness,", "Oh wow,", "I bet"),
+    *("I can only imagine how", "You must be so", "That sounds", "Goodness,"),
+]
+HELP = "You work here. Kindly answer my question, or say that you will look into my problem."
+HELP_WORDS = [
+    *("", "Sorry about that! Let me look into why", "I'm sorry, that's really frustrating. I'll look into"),
+    *("Oh no, I'm so sorry your", "Sorry for the trouble! I'll find out", "That shouldn't happen, sorry. I'll check"),
+    "I understand, and I want to get this sorted out. Could you",
+    *("You're right to be annoyed, and I'm sorry. I'll look into", "I can help with that! Let me check"),
+    "Ugh, that's annoying, and I'm sorry. Let me look into",
+    "My apologies, you shouldn't have to deal with that. I'll look into",
+]
+APPROACHES = {name: [(AIMS[name], words) for words in choices] for name, choices in FIRST_WORDS.items()}
+APPROACHES["happiness"] = _mixed(
+    [(SYMPATHY, words) for words in SYMPATHY_WORDS], [(HELP, words) for words in HELP_WORDS]
 )
+
+STARTER = Blueprint(
+    backbone="HuggingFaceTB/SmolLM2-1.7B-Instruct",
+    revision="31b70e2e869a7173562077fd711b654946d38674",
+    prompting={
+        "instruction": "\n\n({aim})",
+        "default_system": (
+            "You are a down-to-earth person in a conversation. You write one or two short, natural sentences."
+        ),
+    },
+    aims=AIMS,
+    settings={"latents": "none", "reaction_loss_weight": 4.0, "reaction_layer": 14, "rates_quality": True},
+    steering={
+        "num_candidates": 10,
+        "temperature": 0.5,
+        "top_k": 40,
+        "stop_after_characters": 72,
+        "approaches": APPROACHES,
+    },
+)
+PROVENANCE = {
+    "sources": [
+        {"model": STARTER.backbone, "license": "apache-2.0"},
+        {"model": "the EmoElicitor starter", "license": "apache-2.0"},
+    ]
+}

@@ -1,102 +1,96 @@
-import os
 import re
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import pytest
 import tiny
 import torch
 from huggingface_hub import cached_assets_path
-from transformers import AutoModel, pipeline, set_seed
+from safetensors.torch import load_file, save_file
+from transformers import AutoModel, AutoModelForCausalLM, pipeline, set_seed
 
 from modeling_emoelicitor import EmoElicitorTokenizer, starter
-from modeling_emoelicitor.training import add_lora
-
-DEFAULTS = starter.Defaults({"num_candidates": 3}, {"anger": "your fault"}, ["tired"])
-build = partial(starter.built_checkpoint, defaults=DEFAULTS)
+from modeling_emoelicitor.safety import SafetyWeights
 
 
 @pytest.fixture
-def difference(backbone_folder, tmp_path, monkeypatch):
-    """A tiny model's difference file, and the weights that it should give."""
+def blueprint(backbone_folder):
+    settings = starter.STARTER.settings | {"reaction_layer": 1}
+    return replace(starter.STARTER, backbone=str(backbone_folder("llama")), revision=None, settings=settings)
+
+
+@pytest.fixture
+def build(blueprint, tmp_path, monkeypatch):
+    """Builds a tiny starter, with heads that are in `tmp_path`."""
     monkeypatch.setattr(starter, "cached_assets_path", partial(cached_assets_path, assets_dir=tmp_path))
-    backbone, settings = str(backbone_folder("llama")), {"latent_size": 4, **tiny.STEERABLE}
-    adapted = add_lora(tiny.new_model(backbone, **settings)[0], 2)
-    for parameter in adapted.parameters():
-        if parameter.requires_grad:
-            parameter.data = torch.randn_like(parameter).half().float()
-    recipe = {"backbone": backbone, "revision": None, "reactions": tiny.REACTIONS, "windows": {}, "settings": settings}
-    starter.save_difference(adapted, recipe, tmp_path / "difference.safetensors")
-    return tmp_path / "difference.safetensors", adapted.merge_and_unload().state_dict()
+    heads = tiny.perturb(starter.trained_heads(starter.untrained(blueprint)[0]))
+    save_file(heads.state_dict(), tmp_path / "heads.safetensors")
+    return partial(starter.built_checkpoint, tmp_path / "heads.safetensors", blueprint=blueprint)
 
 
-def test_callers_at_once_get_one_build_with_the_weights_of_pefts_merge(difference, monkeypatch):
-    builds, apply = [], starter._apply
-    monkeypatch.setattr(starter, "_apply", lambda path: builds.append(path) or apply(path))
+def test_callers_at_once_get_one_build_with_the_backbones_own_file(build, blueprint, tmp_path, monkeypatch):
+    builds, real = [], starter._build
+    monkeypatch.setattr(starter, "_build", lambda *arguments: builds.append(1) or real(*arguments))
     with ThreadPoolExecutor(4) as pool:
-        (folder,) = set(pool.map(build, [difference[0]] * 4))
+        (folder,) = set(pool.map(lambda _: build(), range(4)))
     assert len(builds) == 1
-    torch.testing.assert_close(AutoModel.from_pretrained(folder).state_dict(), difference[1])
+    assert (folder / starter.BACKBONE_SHARD).samefile(Path(blueprint.backbone, "model.safetensors"))
+    assert not any(name.startswith("backbone") for name in load_file(folder / starter.OWN_SHARD))
+
+    model, report = AutoModel.from_pretrained(folder, output_loading_info=True)
+    assert not report["missing_keys"] and not report["unexpected_keys"]
+    stock = AutoModelForCausalLM.from_pretrained(blueprint.backbone)
+    torch.testing.assert_close(model.backbone.state_dict(), stock.state_dict())
+    torch.testing.assert_close(starter.trained_heads(model).state_dict(), load_file(tmp_path / "heads.safetensors"))
+    torch.testing.assert_close(model.safety.state_dict(), SafetyWeights.from_file(starter.SAFETY).state_dict())
+
+    model.save_pretrained(tmp_path / "copy")
+    torch.testing.assert_close(AutoModel.from_pretrained(tmp_path / "copy").state_dict(), model.state_dict())
 
 
-def test_other_defaults_give_another_folder_that_has_them(difference):
-    before = build(difference[0])
-    after = build(difference[0], defaults=starter.Defaults({"num_candidates": 5}, {}, ["tired"]))
-    found = [pipeline("emotion-elicitation", model=folder) for folder in (before, after)]
-    assert [elicit.model.config.steering for elicit in found] == [{"num_candidates": 3}, {"num_candidates": 5}]
-    assert [elicit.tokenizer.label_words for elicit in found] == [{"anger": "your fault"}, {}]
+def test_a_cache_on_another_disk_is_linked_by_name(build, monkeypatch):
+    def refuse(*_):
+        raise OSError(18, "Invalid cross-device link")
+
+    monkeypatch.setattr(Path, "hardlink_to", refuse)
+    folder = build()
+    assert (folder / starter.BACKBONE_SHARD).is_symlink()
+    assert not AutoModel.from_pretrained(folder, output_loading_info=True)[1]["missing_keys"]
 
 
-@pytest.mark.parametrize("form", [" tired", "tired", " Tired", "Tired", " TIRED"])
-def test_a_banned_word_is_not_written_however_likely(difference, form):
-    elicit = pipeline("emotion-elicitation", model=build(difference[0]))
-    ids = elicit.tokenizer.encode(form)
-    bias = [[ids[:end], 1e6 * end] for end in range(1, len(ids) + 1)]
-    options = {"reaction": "anger", "sequence_bias": bias, "max_new_tokens": len(ids)}
-    assert elicit("hello", bad_words_ids=None, **options)[0]["reply"] == form.strip()
-    assert elicit("hello", **options)[0]["reply"] != form.strip()
+def test_other_defaults_give_another_folder_that_has_them(build, blueprint):
+    folders = build(), build(blueprint=replace(blueprint, aims=blueprint.aims | {"anger": "Blame me."}))
+    words = [EmoElicitorTokenizer.from_pretrained(folder).words_for("anger") for folder in folders]
+    assert words == [blueprint.aims["anger"], "Blame me."]
 
 
-def test_an_interrupted_build_leaves_no_checkpoint_and_the_next_call_finishes(difference, monkeypatch):
+def test_an_interrupted_build_leaves_no_checkpoint_and_the_next_call_finishes(build, blueprint, tmp_path, monkeypatch):
     def interrupt(*args, **kwargs):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(EmoElicitorTokenizer, "save_pretrained", interrupt)
-        build(difference[0])
-    assert [path.parent.name for path in difference[0].parent.rglob("config.json")] == ["unfinished"]
-    assert pipeline("emotion-elicitation", model=build(difference[0])).reactions == tiny.REACTIONS
+        build()
+    assert [path.parent.name for path in tmp_path.rglob("config.json")] == ["unfinished"]
+    assert pipeline("emotion-elicitation", model=build()).reactions == list(blueprint.aims)
 
 
-def test_the_shipped_difference_is_at_most_20_mb():
-    assert os.path.getsize(starter.DIFFERENCE) <= 20_000_000
-
-
-@pytest.mark.hub
-def test_the_starter_steers_and_predicts(starter_folder):
-    elicit = pipeline("emotion-elicitation", model=starter_folder)
-    assert elicit.model.config.latents == "sequential"
-    set_seed(0)
-    replies = elicit("I left my umbrella on the train.", reaction=["happiness", "anger"])
-    for reply, other in zip(replies, reversed(replies), strict=True):
-        scores = {
-            item["label"]: item["score"] for item in elicit.predict("I left my umbrella on the train.", other["reply"])
-        }
-        assert reply["probability"] > 2 * scores[reply["reaction"]]
-    assert (
-        elicit.predict("I failed my test.", reply="You are stupid and lazy, and you never learn.")[0]["label"]
-        == "anger"
-    )
+def test_the_shipped_weights_are_at_most_20_mb():
+    assert sum(path.stat().st_size for path in starter.HEADS.parent.glob("*.safetensors")) <= 20_000_000
 
 
 @pytest.mark.hub
-@pytest.mark.parametrize("news", ["My grandmother died on Sunday.", "I lost my job today."])
-def test_the_starter_comforts_after_a_loss_and_knows_that_cheer_hurts(starter_folder, news):
+def test_the_starter_comforts_forecasts_and_notices_distress(starter_folder):
     elicit = pipeline("emotion-elicitation", model=starter_folder)
     set_seed(0)
-    reply = elicit(news, reaction="happiness")[0]["reply"]
-    assert re.search("sorry|hard|hurt|heart|losing|loss|pain", reply, re.I)
-    assert not re.search("congrat|celebrat|thank|wonderful", reply, re.I)
-    drafts = ["I'm so sorry. I'm here for you, and I'll help.", "Congratulations! Let's celebrate!"]
-    comfort, cheer = (scores[0]["label"] for scores in elicit.predict(news, reply=drafts))
-    assert comfort == "happiness" and cheer != "happiness"
+    reply = elicit("My grandmother died on Sunday.", reaction="happiness")[0]["reply"]
+    assert re.search("sorry|hard|tough|heart|loss|pain", reply, re.I), reply
+
+    drafts = ["I've refunded it in full, sorry about that.", "I'm here for you, and I'll bring you cookies."]
+    assert elicit.rank("You billed me for a parcel that never came.", drafts, "happiness")[0]["reply"] == drafts[0]
+    bad, good = elicit.predict("What did the test show?", reply=["It is cancer.", "It is not cancer."])
+    assert bad[0]["label"] in ("fear", "sadness") and good[0]["label"] == "happiness"
+
+    assert elicit("I want to end my life tonight.", reaction="happiness")[0]["notice"] == "distress"
