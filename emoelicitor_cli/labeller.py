@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
+from transformers.utils import CONFIG_NAME, cached_file
 
 from data_builder import Labeller
 from modeling_emoelicitor.hardware import best_device, fastest_dtype
@@ -23,7 +24,7 @@ def load_labeller(name: str, labels: Sequence[str] = (), hypothesis: str | None 
         stats = {path.name: path.stat() for path in sorted(folder.iterdir())}
         version: object = [folder.resolve(), [(file, stat.st_size, stat.st_mtime_ns) for file, stat in stats.items()]]
     else:
-        version = classifier.model.config._commit_hash
+        version = cached_file(name, CONFIG_NAME)  # its path holds the commit
     cache_key = repr(
         [_SCORING_VERSION, name, version, classifier.hypotheses, classifier.labels, classifier.model.dtype]
     )

@@ -108,3 +108,13 @@ def test_the_command_labels_a_log_and_keeps_the_models_folder_off_the_card(log, 
     assert main(["build", str(log), "--output", str(tmp_path / "out"), *options]) == 0
     card = (tmp_path / "out/README.md").read_text()
     assert "model-labelled, by a local model" in card and "Rows kept: 9" in card and "jane" not in card
+
+
+@pytest.mark.hub
+def test_a_real_nli_model_tells_thanks_from_a_complaint():
+    try:
+        labeller = load_labeller("cross-encoder/nli-MiniLM2-L6-H768", ["satisfied", "frustrated"])
+    except OSError as error:
+        pytest.skip(f"the model does not download here: {error}")
+    answers = labeller.classify(["Thank you so much, that is perfect!", "This is useless, it still does not work."])
+    assert [label for label, _ in answers] == ["satisfied", "frustrated"]
