@@ -52,8 +52,10 @@ def add_commands(commands: Any) -> None:
 
 def _open_corpus(arguments: argparse.Namespace) -> "DatasetDict":
     from modeling_emoelicitor.training import load_corpus
+    from modeling_emoelicitor.training.cpu import prepare_cpu_for_training
 
     quieten()
+    prepare_cpu_for_training()  # of the judges
     corpus = load_corpus(arguments.data)
     if arguments.split not in corpus:
         raise ValueError(f"{arguments.data} has no {arguments.split} split, only {', '.join(corpus)}. Use --split.")

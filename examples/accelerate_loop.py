@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     corpus = load_corpus(options.data)
     reactions = corpus["train"].features["reaction"].names
     tokenizer = EmoElicitorTokenizer.from_backbone(options.backbone, reactions)
-    model = EmoElicitorModel.from_backbone(options.backbone, reactions).train()
+    model = EmoElicitorModel.from_backbone(options.backbone, reactions, dtype=torch.float32).train()
     record_parent(model.config, options.backbone)  # for the card and its licence, and for `emoelicitor evaluate`
     add_source(model.config, corpus_source(corpus["train"]))
     collator = EmoElicitorCollator(tokenizer, model.config, reactions)

@@ -1,27 +1,35 @@
 """Opening and writing checkpoints, with one plain message for each way in which that can fail."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModel
+from transformers import AutoConfig, AutoModel, PreTrainedConfig
 from transformers.utils import cached_file
 
+from .base import ElicitingModel
 from .pipeline_emoelicitor import EmoElicitorPipeline
 from .tokenization_emoelicitor import EmoElicitorTokenizer
 
+# torch says only that its stream did not advance.
+NO_SPACE = re.compile(r"No space left|not enough space|quota exceeded|unexpected pos|file write failed|iostream error")
+FAILED_WRITE = re.compile(rf"{NO_SPACE.pattern}|\(os error \d+\)|cannot be opened|open file failed")
 
-def open_config(name: str | os.PathLike, revision: str | None = None) -> Any:
+
+def open_config(name: str | os.PathLike, revision: str | None = None) -> PreTrainedConfig:
     name = os.fspath(name)
     if not os.path.isdir(name) and (name.startswith((".", "/", "~")) or os.path.isdir(os.path.dirname(name))):
         raise FileNotFoundError(f"There is no checkpoint folder at {name}.")
     return AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
 
 
-def open_checkpoint(name: str | os.PathLike, revision: str | None = None, **settings: Any) -> tuple[Any, Any]:
+def open_checkpoint(
+    name: str | os.PathLike, revision: str | None = None, **settings: Any
+) -> tuple[ElicitingModel, EmoElicitorTokenizer]:
     """The model and its tokenizer."""
     name, config = os.fspath(name), open_config(name, revision)
     if not hasattr(config, "tokenizer_fingerprint"):
@@ -45,7 +53,11 @@ def writing(folder: str | os.PathLike) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise OSError(f"Could not write to {folder}. Is the disk full? ({str(error).partition(chr(10))[0]})") from error
+        cause = str(error).partition("\n")[0]
+        if not (isinstance(error, OSError) or FAILED_WRITE.search(cause)):
+            raise
+        hint = " Is the disk full?" if NO_SPACE.search(cause) else ""
+        raise OSError(f"Could not write to {folder} ({cause}).{hint}") from error
 
 
 def open_pipeline(name: str | os.PathLike, device: str | None = None, dtype: str = "auto") -> EmoElicitorPipeline:

@@ -11,5 +11,6 @@ fsdp_config:
   fsdp_sharding_strategy: FULL_SHARD
   fsdp_state_dict_type: FULL_STATE_DICT
   fsdp_use_orig_params: true
-  fsdp_sync_module_states: true
+  # Every process loads the model and makes the new layers from the same seed.
+  fsdp_sync_module_states: false
   fsdp_cpu_ram_efficient_loading: false

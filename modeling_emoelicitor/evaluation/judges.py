@@ -13,7 +13,6 @@ from transformers.trainer_callback import PrinterCallback
 from ..hardware import best_device, has_fast_bfloat16
 from ..sharing.identity import corpus_checksum, differences
 from ..training.corpus import reaction_names, sample_rows, split_for_judges, thin_dominant_labels
-from ..training.cpu import prepare_cpu_for_training
 from .scorers import Scorer, each_distinct, token_limit
 
 DEFAULT_ENCODER = "distilbert/distilbert-base-uncased"
@@ -89,7 +88,7 @@ def reported_rows(rows: Dataset, column: str) -> Dataset:
 
 
 def check_judges(corpus: DatasetDict, folder: Path, **settings: Any) -> dict[str, Any]:
-    """What the judges in `folder` are made from, or will be. Refuses judges of another corpus or other `settings`.
+    """What the judges in `folder` are made from, or will be. Refuses those of another corpus or `settings`.
 
     A setting that is None follows the judges that are there.
     """
@@ -191,8 +190,6 @@ def train_judge(
         use_cpu=device.type == "cpu",
         bf16=has_fast_bfloat16(device),
     )
-    if device.type == "cpu":
-        prepare_cpu_for_training()
     trainer = Trainer(model, arguments, train_dataset=examples, processing_class=tokenizer)
     trainer.remove_callback(PrinterCallback)
     trainer.train()

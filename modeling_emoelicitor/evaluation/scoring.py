@@ -17,7 +17,7 @@ from ..training.collator import EmoElicitorCollator
 from . import metrics
 from .judges import DEFAULT_ENCODER, JUDGES, Judge, recent_turns
 from .scorers import LanguageModel, SentenceEncoder, word_vectors
-from .systems import Questions, Replies
+from .systems import Questions, Replies, reactions_of
 
 RELEVANCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 FLUENCY_MODEL = "openai-community/gpt2"
@@ -121,7 +121,9 @@ class Scoring:
     @torch.inference_mode()
     def perplexity(self, elicit: EmoElicitorPipeline) -> dict[str, Any]:
         """Of the human replies, with latents from the prior: the posterior has seen the answer."""
-        collator = EmoElicitorCollator(elicit.tokenizer, elicit.model.config, self.questions.reactions)
+        collator = EmoElicitorCollator(
+            elicit.tokenizer, elicit.model.config, reactions_of(elicit, self.questions.reactions)
+        )
         losses, lengths = [], []
         for rows in batched(self.questions.rows, LOSS_BATCH):
             batch = elicit.ensure_tensor_on_device(**collator(rows))

@@ -4,7 +4,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,9 +17,11 @@ from ..batching import batched
 from ..conversation import as_conversation
 from ..hardware import best_device, fastest_dtype
 from ..pipeline_emoelicitor import EmoElicitorPipeline
+from ..provenance import sources_of
 from ..reactions import resolve_reaction, short_names
 from ..sharing.identity import Row
 from ..training.corpus import conversation_of, reaction_names
+from ..training.labels import matched_reactions
 
 # For each context, the reply for each reaction, in the corpus's order of labels.
 Replies = list[list[str]]
@@ -122,25 +123,29 @@ def _progress(items: Iterable[Any], total: int) -> Iterable[Any]:
     return tqdm(items, "Replies", total, leave=False, disable=None)
 
 
-def model_replies(questions: Questions, elicit: EmoElicitorPipeline, seed: int = 0, **options: Any) -> Replies:
-    """A reaction for which the pipeline offers nothing gets an empty reply."""
-    resolved = {}
-    for reaction in questions.reactions:
-        with suppress(ValueError):
-            resolved[reaction] = elicit.tokenizer.resolve_reaction(reaction)
-    if unknown := [reaction for reaction in questions.reactions if reaction not in resolved]:
+def reactions_of(elicit: EmoElicitorPipeline, labels: list[str]) -> list[str]:
+    """The checkpoint's reaction for each of the corpus's labels, through the label map that it was trained with."""
+    last_run = next((source["run"] for source in reversed(sources_of(elicit.model.config)) if "run" in source), {})
+    label_map = last_run.get("options", {}).get("label_map", {})
+    names = [label_map.get(label, label) for label in labels]
+    matched = matched_reactions(elicit.tokenizer, names)
+    if unknown := [name for name in names if name not in matched]:
         raise ValueError(
             f"The corpus has reactions that the checkpoint does not know: {', '.join(unknown)}. "
             f"The checkpoint's are: {', '.join(elicit.reactions)}."
         )
-    wanted = list(resolved.values())
+    return [matched[name] for name in names]
+
+
+def model_replies(questions: Questions, elicit: EmoElicitorPipeline, seed: int = 0, **options: Any) -> Replies:
+    wanted = reactions_of(elicit, questions.reactions)
     set_seed(seed)
     chats = (conversation_of(row) for row in questions.rows)
     results = elicit(chats, reaction=list(dict.fromkeys(wanted)), **{**options, "num_replies": 1})
     offered = (
         {item["reaction"]: item["reply"] for item in result} for result in _progress(results, len(questions.rows))
     )
-    return [[replies.get(reaction, "") for reaction in wanted] for replies in offered]
+    return [[replies[reaction] for reaction in wanted] for replies in offered]
 
 
 def reference_replies(name: str, questions: Questions, train: Dataset) -> Replies:

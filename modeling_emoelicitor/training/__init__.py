@@ -3,7 +3,7 @@
 from .arguments import EmoElicitorTrainingArguments
 from .collator import EmoElicitorCollator
 from .corpus import load_corpus
-from .models import add_lora
+from .lora import add_lora
 from .schedule import kl_weight
 from .trainer import EmoElicitorTrainer
 

@@ -52,6 +52,9 @@ class DataArguments:
     max_eval_samples: int | None = option(None, "Validate on at most this many rows.")
     balance_labels: bool = option(False, "Fill those two limits with the labels in turn, not at random.")
     hold_out_for_judges: bool = option(False, "Leave out the conversations that the judges train on.")
+    label_map: list[str] = field(
+        default_factory=list, metadata={"help": "Renames or merges the corpus's labels: joy=happiness sad=sadness."}
+    )
 
     def __post_init__(self) -> None:
         _check_positive(self, "max_train_samples", "max_eval_samples")
@@ -62,7 +65,7 @@ class DataArguments:
 @dataclass
 class ModelArguments:
     backbone: str = option(
-        PAPER_BACKBONE, "A pretrained XLNet, Llama or GPT-2, or a checkpoint to fine-tune, or `starter`."
+        PAPER_BACKBONE, "A pretrained XLNet or causal language model, a checkpoint to fine-tune, or `starter`."
     )
     backbone_revision: str | None = option(None, "The backbone's revision on the Hub.")
     from_scratch: bool = option(False, "Train an XLNet with random weights and a vocabulary from the corpus.")
@@ -71,7 +74,7 @@ class ModelArguments:
     hidden_size: int = option(768, "From scratch: the model's width.")
     num_layers: int = option(12, "From scratch: the number of layers.")
     lora_rank: int = option(0, "Train LoRA adapters of this rank and the new layers; 0 trains every weight.")
-    max_context_tokens: int | None = option(None, "The context window; older turns are dropped. 192 by default.")
+    max_context_tokens: int | None = option(None, "The context window; 1,024 by default, and 192 for XLNet.")
     max_reply_tokens: int | None = option(None, "The longest reply and next utterance. 64 by default.")
     latents: Literal["sequential", "single", "none"] | None = option(None, "The paper's variant.")
     latent_size: int | None = option(None, "dz. 64 by default.")
@@ -144,6 +147,8 @@ class EmoElicitorTrainingArguments(TrainingArguments):
 CAUSAL_TRAINING: dict[str, Any] = {"lr_scheduler_type": "linear", "warmup_steps": 0.05, "kl_annealing_steps": 0.25}
 CAUSAL_MODEL = {"label_dropout": 0.15, "reaction_loss_weight": 4.0}
 CAUSAL_LEARNING_RATE, LORA_LEARNING_RATE = 1e-4, 1e-3
+# Layers times width. From here on, as for SmolLM2-360M, a default batch's activations take many gigabytes.
+LARGE_BACKBONE = 25_000
 
 
 def parse_arguments(
@@ -176,6 +181,10 @@ def parse_arguments(
         check_backbone(config if is_new else config.text_config)
         if config.get_text_config().model_type != "xlnet":
             defaults.update(CAUSAL_TRAINING, learning_rate=CAUSAL_LEARNING_RATE, **(CAUSAL_MODEL if is_new else {}))
+        text = config.get_text_config()
+        is_large = text.num_hidden_layers * text.hidden_size >= LARGE_BACKBONE
+        if is_large and given.gradient_checkpointing is None:
+            defaults["activation_checkpointing"] = True
     if given.lora_rank:
         defaults["learning_rate"] = LORA_LEARNING_RATE
     parser.set_defaults(**defaults)

@@ -44,6 +44,7 @@ def starting_checkpoint(output_dir: str, resume: bool, named: str | None) -> str
 
 
 def write_record(checkpoint: Path, record: Mapping[str, Any]) -> None:
+    checkpoint.mkdir(parents=True, exist_ok=True)
     (checkpoint / RECORD).write_text(json.dumps(record, indent=1, default=str), encoding="utf-8")
 
 

@@ -13,7 +13,7 @@ from ..provenance import Source
 from ..sharing.identity import Row, checksum, rows_checksum, sample_of
 
 if TYPE_CHECKING:
-    from .trainer import EmoElicitorTrainer
+    from .trainer_records import RecordingTrainer
 
 Rows: TypeAlias = Dataset | IterableDataset | Iterable[Row]
 
@@ -28,6 +28,7 @@ FREE_OPTIONS = (
 SHARED_OPTIONS = (
     *("learning_rate", "lr_scheduler_type", "warmup_steps", "num_train_epochs", "max_steps", "optim", "weight_decay"),
     *("kl_annealing_steps", "seed", "lora_rank", "max_train_samples", "balance_labels", "hold_out_for_judges"),
+    "label_map",
 )
 MODEL_SETTINGS = (
     *("kind", "latents", "latent_size", "auxiliary_weight", "use_next_utterance", "label_dropout"),
@@ -48,7 +49,7 @@ def backbone_checksum(model: nn.Module) -> str:
     return checksum(weight.detach().flatten()[:8].bfloat16().tolist() for weight in weights if not weight.is_meta)
 
 
-def run_record(trainer: "EmoElicitorTrainer", given: Mapping[str, Any]) -> dict[str, Any]:
+def run_record(trainer: "RecordingTrainer", given: Mapping[str, Any]) -> dict[str, Any]:
     """Keyed as a message would name each item. `given` is what the Trainer cannot see for itself."""
     model, tokenizer = trainer.model, trainer.processing_class
     record = {f"--{name}": getattr(model.config, name, None) for name in MODEL_SETTINGS}

@@ -1,5 +1,6 @@
 """The real client against a Hub on loopback."""
 
+import copy
 import json
 import re
 import shutil
@@ -18,7 +19,7 @@ from emoelicitor_cli import main
 from modeling_emoelicitor import EmoElicitorPipeline
 from modeling_emoelicitor.hub import push_checkpoint
 from modeling_emoelicitor.provenance import add_source
-from modeling_emoelicitor.training import EmoElicitorTrainer, EmoElicitorTrainingArguments, load_corpus
+from modeling_emoelicitor.training import EmoElicitorTrainer, EmoElicitorTrainingArguments, add_lora, load_corpus
 
 BOT, CHATS = ("models", "user/bot"), ("datasets", "user/chats")
 FORMAT_1 = Path(__file__).with_name("format_1")
@@ -110,6 +111,9 @@ WAYS = {
     "trainer": lambda elicit, folder, **options: new_trainer(elicit, folder).push_to_hub(**options),
     "tokenizer": lambda elicit, folder, **options: elicit.tokenizer.push_to_hub("bot", **options),
     "config": lambda elicit, folder, **options: elicit.model.config.push_to_hub("bot", **options),
+    "adapters": lambda elicit, folder, **options: add_lora(copy.deepcopy(elicit.model), 2).push_to_hub(
+        "bot", **options
+    ),
     "saved model": lambda elicit, folder, **o: elicit.model.save_pretrained(folder / "bot", push_to_hub=True, **o),
     "saved pipeline": lambda elicit, folder, **o: elicit.save_pretrained(folder, push_to_hub=True, repo_id="bot", **o),
 }

@@ -1,9 +1,8 @@
-"""One update on a short and a long reply, with the noise fixed. As a script, it runs under `accelerate launch`."""
-
-import sys
+"""One update on a short and a long reply, with the noise fixed."""
 
 import tiny
 import torch
+from transformers import AutoModel
 
 from modeling_emoelicitor.training import EmoElicitorTrainer, EmoElicitorTrainingArguments
 
@@ -33,16 +32,11 @@ def one_update(backbone, folder, batch_size, accumulation=1):
         save_strategy="no",
         load_best_model_at_end=False,
     )
-    trainer = EmoElicitorTrainer(
-        model, arguments, processing_class=tokenizer, train_dataset=ROWS, data_collator=collate
-    )
+    splits = {"train_dataset": ROWS, "eval_dataset": tiny.ROWS[:7]}
+    trainer = EmoElicitorTrainer(model, arguments, processing_class=tokenizer, data_collator=collate, **splits)
     trainer.train()
     predictions = torch.from_numpy(trainer.predict(tiny.ROWS[:7]).predictions)
-    return trainer, {"weights": model.state_dict(), "predictions": predictions}
-
-
-if __name__ == "__main__":
-    trainer, result = one_update(*sys.argv[1:], batch_size=1)
-    if trainer.is_world_process_zero():
-        torch.save(result | {"processes": trainer.args.world_size}, f"{sys.argv[2]}/result.pt")
-    trainer.accelerator.end_training()
+    trainer.calibrate()
+    trainer.save_model()
+    trainer.accelerator.wait_for_everyone()
+    return trainer, {"weights": AutoModel.from_pretrained(folder).state_dict(), "predictions": predictions}

@@ -1,11 +1,14 @@
+import io
+import json
 from pathlib import Path
 
 import pytest
 import torch
 import train
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 from emoelicitor_cli.errors import run_reporting_errors
+from modeling_emoelicitor.loading import writing
 from modeling_emoelicitor.training import EmoElicitorTrainer
 from modeling_emoelicitor.training.checkpoints import last_whole_checkpoint
 
@@ -75,3 +78,18 @@ def test_a_full_disk_is_one_message_and_the_run_resumes(options, tmp_path, capsy
     assert run_reporting_errors(lambda: train.main(options(tmp_path, "--resume"))) == 1
     assert "disk" in capsys.readouterr().err.rpartition("emoelicitor: error:")[2]
     assert last_whole_checkpoint(tmp_path).name == "checkpoint-4"
+
+
+def test_an_error_that_is_no_failed_write_is_not_blamed_on_the_disk(tmp_path):
+    with pytest.raises(TypeError, match="not JSON serializable"), writing(tmp_path):
+        json.dumps({1})
+    with pytest.raises(OSError, match="Could not write") as raised, writing(tmp_path):
+        save_file({"a": torch.ones(1)}, tmp_path / "absent/model.safetensors")
+    assert "disk" not in str(raised.value).replace(str(tmp_path), "")
+
+
+def test_emoji_reach_a_pipe_with_a_windows_code_page(monkeypatch):
+    pipe = io.TextIOWrapper(io.BytesIO(), encoding="cp1252", write_through=True)
+    monkeypatch.setattr("sys.stdout", pipe)
+    assert run_reporting_errors(lambda: print("😂", end="")) == 0
+    assert pipe.buffer.getvalue() == "😂".encode()

@@ -152,3 +152,34 @@ def test_calibration_brings_the_mean_prediction_to_the_rows_shares(backbone_fold
     assert {item["label"]: item["score"] for item in predicted} == pytest.approx(
         dict(zip(tiny.REACTIONS, [0.7, 0.2, 0.1], strict=True)), abs=0.02
     )
+
+
+def test_training_says_how_many_rows_it_cuts(backbone_folder, tmp_path, caplog):
+    trainer = make_trainer(*tiny.new_model(backbone_folder("xlnet")), tmp_path, max_steps=1)
+    long = "the cat ate it " * 60
+    trainer.train_dataset = [tiny.ROWS[0] | change for change in ({}, {"response": long}, {"context": [long, "who"]})]
+    trainer.train()
+    assert "2 of 3 training rows are cut: 1 lose older turns (--max_context_tokens); 1 lose the end" in caplog.text
+
+
+def test_calibration_reads_the_system_prompt(backbone_folder):
+    model, tokenizer = tiny.random_model(backbone_folder("llama"), **tiny.STEERABLE)
+    system = "who did you play " * 5
+    calibrate(
+        model, tokenizer, [tiny.ROWS[0] | {"system": system, "reaction": r} for r in [0, 0, 1, 2] * 75], tiny.REACTIONS
+    )
+    predicted = EmoElicitorPipeline(model, tokenizer).predict(
+        as_conversation(tiny.CONTEXTS[0], system), tiny.ROWS[0]["response"]
+    )
+    assert [item["score"] for item in predicted] == pytest.approx([0.5, 0.25, 0.25], abs=0.01)
+
+
+@pytest.mark.parametrize("lora", [False, True])
+def test_a_bfloat16_backbone_learns_in_float32_or_stays_frozen_as_it_is(backbone_folder, tmp_path, lora):
+    model, tokenizer = tiny.new_model(backbone_folder("llama"), dtype=torch.bfloat16)
+    trainer = make_trainer(add_lora(model, 2) if lora else model, tokenizer, tmp_path, max_steps=1)
+    trainer.train()
+    assert {weight.dtype for weight in trainer.model.parameters() if weight.requires_grad} == {torch.float32}
+    trainer.merge_adapters()
+    trainer.save_model()
+    assert AutoModel.from_pretrained(tmp_path).dtype == (torch.bfloat16 if lora else torch.float32)
