@@ -31,11 +31,15 @@ SYSTEMS = {
     "T-CVAE": ("pretrained", "--latents single"),
     "T-CVAE w/o next utterance": ("pretrained", "--latents single --use_next_utterance false"),
     "Conditioned transformer": ("pretrained", "--latents none"),
-    "MojiTalk": ("scratch", "--baseline mojitalk"),
-    "ECM": ("scratch", "--baseline ecm"),
-    "S2S": ("scratch", "--baseline s2s"),
+    "MojiTalk": ("recurrent", "--baseline mojitalk"),
+    "ECM": ("recurrent", "--baseline ecm"),
+    "S2S": ("recurrent", "--baseline s2s"),
 }
 REFERENCES = {"Human reply": "human", "Canned lines": "canned", "SmolLM2-360M, prompted": "prompted"}
+SMALL = (
+    "--vocab_size 2000 --hidden_size 128 --num_train_epochs 8 --learning_rate 2e-3 --lr_scheduler_type linear "
+    "--warmup_steps 0.05 --bf16 false"
+)
 SETTINGS = {
     # Every system sees the same rows. A small model from scratch gets more passes, which cost it less time.
     "two-cores": {
@@ -43,11 +47,11 @@ SETTINGS = {
         "--max_reply_tokens 40 --kl_annealing_steps 0.25",
         "pretrained": "--backbone HuggingFaceTB/SmolLM2-135M-Instruct --lora_rank 16 --num_train_epochs 1 "
         "--label_dropout 0 --reaction_loss_weight 0",
-        "scratch": "--vocab_size 2000 --hidden_size 128 --num_layers 2 --num_train_epochs 8 --learning_rate 2e-3 "
-        "--lr_scheduler_type linear --warmup_steps 0.05 --bf16 false",
+        "scratch": f"{SMALL} --num_layers 2",
+        "recurrent": SMALL,
     },
-    # train.py's defaults are the paper's. It does not state the epochs; the best of ten is kept.
-    "paper": {"all": "--num_train_epochs 10", "pretrained": "", "scratch": ""},
+    # Training's defaults are the paper's. It does not state the epochs; the best of ten is kept.
+    "paper": {"all": "--num_train_epochs 10", "pretrained": "", "scratch": "", "recurrent": ""},
 }
 
 
@@ -67,7 +71,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--setting", choices=SETTINGS, default="two-cores")
     parser.add_argument("--systems", nargs="+", choices=[*SYSTEMS, *REFERENCES], default=[*SYSTEMS, *REFERENCES])
     parser.add_argument("--contexts", type=int, default=200)
-    parser.add_argument("--train-options", default="", help="more options of train.py, for every system")
+    parser.add_argument("--train-options", default="", help="more options of `emoelicitor train`, for every system")
     parser.add_argument("--train-only", action="store_true", help="leave the judges and the scoring for a later run")
     options = parser.parse_args(argv)
 

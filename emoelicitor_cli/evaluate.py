@@ -79,6 +79,8 @@ def _evaluate(arguments: argparse.Namespace) -> None:
         raise ValueError("Say what to evaluate, with --model, --predictions or --reference.")
     if sources and arguments.questions:
         raise ValueError("--questions only writes a file. Evaluate in a command of its own.")
+    if arguments.num_replies not in (None, 1):
+        raise ValueError("--num-replies cannot be used here: each system is scored on its best reply.")
     names = _names(arguments)
 
     from modeling_emoelicitor.evaluation import judges, report, scoring, sheets, systems
@@ -118,6 +120,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
 
 
 def _overlap_notes(arguments: argparse.Namespace, corpus: "DatasetDict", names: dict[Path | str, str]) -> list[str]:
+    from modeling_emoelicitor.configuration_emoelicitor import ElicitingConfig
     from modeling_emoelicitor.evaluation.overlap import Overlap, has_whole_record
     from modeling_emoelicitor.loading import open_config
     from modeling_emoelicitor.starter import path_of
@@ -125,7 +128,7 @@ def _overlap_notes(arguments: argparse.Namespace, corpus: "DatasetDict", names: 
     overlap, notes = Overlap(corpus, arguments.split), []
     for model in arguments.model:
         config = open_config(path_of(model))
-        if not hasattr(config, "provenance"):
+        if not isinstance(config, ElicitingConfig):
             raise ValueError(f"{model} is a '{config.model_type}' model, not an EmoElicitor checkpoint.")
         if (fault := overlap.fault_of(config)) and not arguments.allow_overlap:
             raise ValueError(

@@ -95,7 +95,7 @@ def origin(config: ElicitingConfig) -> str:
 
 def _described(source: Source) -> str:
     name = source.get("model") or source.get("corpus") or ("a local model" if "model" in source else "a corpus")
-    text = as_markdown_text(f"{name} ({source.get('license') or 'no licence stated'})")
+    text = as_markdown_text(f"{name} ({source.get('license') or 'no licence recorded'})")
     run = source.get("run", {})
     text += f": {run['rows']} rows" if run.get("rows") else ""
     if "steps" in run:

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,7 @@ from .intervals import with_interval
 from .sheets import CRITERIA, KEY
 
 PAPER_CRITERIA = ("grammar", "coherence", "emotion")
-MARKS = {
-    **dict.fromkeys(("0", "0.0", "0,0", "0.00", "0,00", "n", "no", "false"), 0),
-    **dict.fromkeys(("1", "1.0", "1,0", "1.00", "1,00", "y", "yes", "true"), 1),
-}
+WORDS = {"n": "0", "no": "0", "false": "0", "y": "1", "yes": "1", "true": "1"}
 
 
 def read_ratings(key: Path, sheets: Sequence[Path]) -> dict[str, Any]:
@@ -89,10 +87,14 @@ def _read_sheet(path: Path, items: Collection[str], criteria: Sequence[str], key
             raise ValueError(f"{place}: item {item!r} is not in {key}. Is that the key of this sheet?")
         if item in marks:
             raise ValueError(f"{place}: item {item!r} stands twice.")
-        for criterion in criteria:
-            if row.get(criterion, "").casefold() not in MARKS:
-                raise ValueError(f"{place}: {criterion} is {row.get(criterion, '')!r}, not 0 or 1.")
-        marks[item] = [MARKS[row[criterion].casefold()] for criterion in criteria]
+        marks[item] = [_mark(row.get(criterion, ""), f"{place}: {criterion}") for criterion in criteria]
     if missing := [item for item in items if item not in marks]:
         raise ValueError(f"{path} lacks {len(missing)} items; the first is {missing[0]}.")
     return [marks[item] for item in items]
+
+
+def _mark(cell: str, place: str) -> int:
+    with suppress(ValueError):
+        if (number := float(WORDS.get(cell.casefold(), cell).replace(",", "."))) in (0, 1):
+            return int(number)
+    raise ValueError(f"{place} is {cell!r}, not 0 or 1.")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -80,7 +81,7 @@ class Questions:
                     raise ValueError("the reply is not text")
                 if key in found:
                     raise ValueError("this id and reaction stand twice")
-                if (given := _asked(record)) != asked.get(key[0], given):
+                if _composed(given := _asked(record)) != _composed(asked.get(key[0], given)):
                     raise ValueError(f"this id has another context in the corpus. {ANSWER_AGAIN}")
             except (ValueError, KeyError, TypeError, AttributeError) as error:
                 expected = "expected an object with id, context, reaction and reply, as --questions writes them"
@@ -95,6 +96,11 @@ class Questions:
 
 def _asked(row: Row) -> dict[str, Any]:
     return ({"system": row["system"]} if row.get("system") else {}) | {"context": row["context"]}
+
+
+def _composed(value: Any) -> str:
+    """An accent may be stored apart from its letter."""
+    return unicodedata.normalize("NFC", json.dumps(value, ensure_ascii=False))
 
 
 def _entries(path: Path) -> Iterator[tuple[str, Any]]:
@@ -125,8 +131,8 @@ def _progress(items: Iterable[Any], total: int) -> Iterable[Any]:
 
 def reactions_of(elicit: EmoElicitorPipeline, labels: list[str]) -> list[str]:
     """The checkpoint's reaction for each of the corpus's labels, through the label map that it was trained with."""
-    last_run = next((source["run"] for source in reversed(sources_of(elicit.model.config)) if "run" in source), {})
-    label_map = last_run.get("options", {}).get("label_map", {})
+    runs = [source["run"] for source in sources_of(elicit.model.config) if "run" in source]
+    label_map = runs[-1]["options"].get("label_map", {}) if runs else {}
     names = [label_map.get(label, label) for label in labels]
     matched = matched_reactions(elicit.tokenizer, names)
     if unknown := [name for name in names if name not in matched]:

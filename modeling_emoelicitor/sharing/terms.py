@@ -34,6 +34,6 @@ def record_parent(config: ElicitingConfig, name: str, revision: str | None = Non
     }
     stated = stated_license(card_metadata(cached_file(name, CARD, revision=revision, **lenient)))
     parent = {"model": None if os.path.exists(name) else name, "license": stated}
-    sources = sources_of(config) if config.provenance else []
+    sources = [source for source in sources_of(config) if source != {"model": name, "license": None}]
     if parent["model"] or stated not in (None, license_of(config)):
         config.provenance = {**(config.provenance or {}), "sources": [*sources, parent]}

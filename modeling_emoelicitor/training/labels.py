@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 from datasets import ClassLabel, Dataset
 
-from ..base import ElicitingModel
+from ..modeling_emoelicitor import EmoElicitorModel
 from ..reactions import plain_name, resolve_reaction, short_names
 from ..tokenization_emoelicitor import EmoElicitorTokenizer
 from .corpus import reaction_names
@@ -51,7 +51,7 @@ def matched_reactions(tokenizer: EmoElicitorTokenizer, labels: Sequence[str]) ->
     return matched
 
 
-def move_to_labels(model: ElicitingModel, tokenizer: EmoElicitorTokenizer, labels: Sequence[str]) -> str:
+def move_to_labels(model: EmoElicitorModel, tokenizer: EmoElicitorTokenizer, labels: Sequence[str]) -> str:
     """The checkpoint keeps all its reactions if they cover `labels`, and otherwise takes those. Says what changed."""
     known, matched, had_defaults = tokenizer.reactions, matched_reactions(tokenizer, labels), model.config.steering
     unmatched = [name for name in known if name not in matched.values()]

@@ -1,7 +1,7 @@
 """The model that a run starts from: new on a backbone, new from scratch, or an earlier checkpoint."""
 
 import logging
-from typing import Any
+from typing import Any, cast
 
 import torch
 from datasets import Dataset
@@ -47,14 +47,15 @@ def starting_model(
     if isinstance(config := open_config(name, revision), EmoElicitorConfig):
         if config.latents != "none" and settings.get("latent_size", config.latent_size) != config.latent_size:
             raise ValueError(f"--latent_size cannot change in fine-tuning; the checkpoint's is {config.latent_size}.")
-        model, tokenizer = open_checkpoint(name, revision, dtype=dtype, **settings)
+        opened, tokenizer = open_checkpoint(name, revision, dtype=dtype, **settings)
+        model = cast(EmoElicitorModel, opened)
         tokenizer.init_kwargs.update(windows)
-        model.config.record_base_model(name)
         logger.warning(move_to_labels(model, tokenizer, labels))
     else:
         tokenizer = EmoElicitorTokenizer.from_backbone(name, labels, revision=revision, **windows)
         model = EmoElicitorModel.from_backbone(name, labels, revision=revision, dtype=dtype, **settings)
     record_parent(model.config, name, revision)
+    model.config.record_base_model(name)
     if "max_reply_tokens" in windows:
         model.generation_config.max_new_tokens = tokenizer.max_reply_tokens
     return add_lora(model, arguments.lora_rank) if arguments.lora_rank else model, tokenizer

@@ -1,6 +1,6 @@
 """What a run is made from: in full for its own checkpoints to resume by, and in part for the model's provenance."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from dataclasses import fields
 from enum import Enum
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -80,17 +80,17 @@ def _options(arguments: TrainingArguments) -> dict[str, Any]:
 def _checksum_of(rows: Rows | Mapping[str, Rows] | None) -> str | None:
     if isinstance(rows, Mapping):
         return checksum((name, _checksum_of(part)) for name, part in rows.items())
-    return rows_checksum(rows) if hasattr(rows, "__len__") else None  # a stream cannot be read twice
+    return rows_checksum(rows) if isinstance(rows, Sized) else None  # a stream cannot be read twice
 
 
 def corpus_source(rows: Rows, record: Mapping[str, Any] | None = None) -> Source:
     """The run as a source of the weights. The Trainer adds how far it got."""
-    record, is_stream = record or {}, not hasattr(rows, "__len__")
+    record = record or {}
     run = {
         "corpus_checksum": record.get(CORPUS),
         "labels": label_names(rows),
-        "rows": None if is_stream else len(rows),
-        "sample": "" if is_stream else " ".join(sample_of(rows)),
+        "rows": len(rows) if isinstance(rows, Sized) else None,
+        "sample": " ".join(sample_of(rows)) if isinstance(rows, Sized) else "",
         "options": {name: record[f"--{name}"] for name in SHARED_OPTIONS if f"--{name}" in record},
     }
     return {"corpus": None, "license": getattr(getattr(rows, "info", None), "license", None) or None, "run": run}

@@ -175,5 +175,7 @@ class EmoElicitorTrainer(SharingTrainer):
         if not self.is_fsdp_enabled:
             yield
             return
-        with self.model_wrapped.summon_full_params(self.model_wrapped, recurse=False, writeback=True):
+        from torch.distributed.fsdp import FullyShardedDataParallel  # not every build of torch has it
+
+        with FullyShardedDataParallel.summon_full_params(self.model_wrapped, recurse=False, writeback=True):
             yield

@@ -11,6 +11,7 @@ from transformers.trainer_utils import TrainOutput
 
 from ..base import ElicitingModel
 from ..provenance import sources_of
+from ..sharing.terms import record_parent
 from ..tokenization_emoelicitor import EmoElicitorTokenizer
 from .arguments import EmoElicitorTrainingArguments
 from .checkpoints import check_same_run, last_whole_checkpoint, starting_checkpoint, write_record
@@ -22,6 +23,7 @@ class RecordingTrainer(Trainer):
     model: ElicitingModel | PeftModel
     processing_class: EmoElicitorTokenizer
     train_dataset: Dataset
+    eval_dataset: Dataset | None
 
     def __init__(self, *args: Any, record: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -48,6 +50,8 @@ class RecordingTrainer(Trainer):
 
     def _join_provenance(self, resumed: bool) -> None:
         config, source = self.model.config, corpus_source(self.train_dataset, self._record)
+        if config.provenance is None and config.base_model:  # straight from `from_backbone`
+            record_parent(config, config.base_model)
         sources = sources_of(config)
         if resumed and sources and source["run"].items() <= sources[-1].get("run", {}).items():
             sources.pop()  # the model is this run's own, from before the interruption

@@ -93,12 +93,12 @@ def test_faults_in_a_predictions_file(tmp_path, line, cause):
 
 
 def test_predictions_may_be_one_json_array_and_carry_the_system_prompt(tmp_path):
-    questions = Questions.draw(tiny.corpus([row | {"system": "Be brief."} for row in tiny.ROWS])["validation"], 2)
+    questions = Questions.draw(tiny.corpus([row | {"system": "Café."} for row in tiny.ROWS])["validation"], 2)
     replies = [["a", "b\u2028c", "d"], ["e", "f", "g"]]
     questions.write(tmp_path / "p.jsonl", replies)
     lines = [json.loads(line) for line in (tmp_path / "p.jsonl").read_bytes().splitlines()]
-    assert {line["system"] for line in lines} == {"Be brief."}
-    (tmp_path / "p.json").write_text(json.dumps(lines, indent=2))
+    assert {line["system"] for line in lines} == {"Café."}
+    (tmp_path / "p.json").write_text(json.dumps([line | {"system": "Cafe\u0301."} for line in lines], indent=2))
     assert questions.read(tmp_path / "p.json") == questions.read(tmp_path / "p.jsonl") == replies
 
 

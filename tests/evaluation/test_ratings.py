@@ -44,7 +44,7 @@ def test_a_sheet_shows_speakers_and_the_human_reply_and_no_system(tmp_path):
 
 def test_usable_rates_and_kappa(tmp_path):
     write(tmp_path)
-    first = fill(tmp_path, "1.csv", {"x1": (1, 0, 1), "y": (1, 1, 0)})
+    first = fill(tmp_path, "1.csv", {"x1": ("1,0", "0E+00", 1), "y": (1, 1, 0)})
     second = fill(tmp_path, "2.csv", {"x2": (1, 1, "no"), "y": ("Yes", 1, 0)}, ";", "My ratings\n\n")
     result = read_ratings(tmp_path / KEY, [first, second])
     shares = {

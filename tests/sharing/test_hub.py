@@ -12,6 +12,7 @@ import tiny
 import torch
 from huggingface_hub import ModelCard
 from processes import ROOT, run
+from training.trainers import make_trainer
 from transformers import AutoModel, AutoTokenizer
 
 from data_builder import build_corpus, push_corpus
@@ -246,6 +247,14 @@ def test_a_backbones_licence_passes_on(hub, train, backbone_folder, tmp_path):
     (backbone / "README.md").write_text("---\nlicense: llama3\n---\n")
     assert train(backbone=backbone) == 0
     assert card_of(hub).data.license == "llama3"
+
+    hub.files["models", "owner/base"] = {path.name: path.read_bytes() for path in backbone.iterdir()}
+    hub.private["models", "owner/base"] = False
+    trainer = make_trainer(*tiny.new_model("owner/base"), tmp_path / "python", max_steps=1)
+    trainer.train()
+    trainer.push_to_hub()
+    card = card_of(hub, ("models", "user/python"))
+    assert (card.data.license, card.data.base_model) == ("llama3", "owner/base")
 
 
 def test_a_pushed_corpus_trains_in_the_plain_loop_which_pushes(hub, backbone_folder, tmp_path, capsys, monkeypatch):

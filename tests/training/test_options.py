@@ -4,9 +4,11 @@ import json
 
 import pytest
 import tiny
+import torch
 from training.trainers import make_trainer
 
 from emoelicitor_cli import main
+from modeling_emoelicitor.training import add_lora
 from modeling_emoelicitor.training.arguments import parse_arguments
 
 
@@ -74,3 +76,13 @@ def test_grouping_by_length_puts_like_rows_together_and_leaves_predictions_in_or
 def test_dropping_the_last_batch_drops_no_validation_row(backbone_folder, tmp_path):
     trainer = make_trainer(*tiny.new_model(backbone_folder("llama")), tmp_path, dataloader_drop_last=True)
     assert len(trainer.predict(trainer.eval_dataset).predictions) == 7
+
+
+def test_recomputing_activations_gives_the_same_update_under_lora(backbone, tmp_path):
+    def weights(recompute):
+        model, tokenizer = tiny.random_model(backbone, **tiny.STEERABLE)
+        options = {"optim": "sgd", "learning_rate": 1, "max_steps": 1, "activation_checkpointing": recompute}
+        make_trainer(add_lora(model, 2), tokenizer, tmp_path, **options).train()
+        return model.state_dict()
+
+    torch.testing.assert_close(weights(True), weights(False))
