@@ -97,8 +97,8 @@ class EmoElicitorConfig(ElicitingConfig):
         label_dropout: The share of training examples that lose their label. Guidance needs it above zero.
         reaction_loss_weight: The weight of the reaction head's loss, in reply tokens. Zero means no such head.
         reaction_layer: The layer, counted from 1, whose states the reaction head reads. By default it is the last.
-        rates_quality: Whether there is a head for sense and groundedness, which counts in ranking. Training leaves it
-            as it is, since a corpus has no such ratings.
+        rates_quality: Whether there is a head for sense, groundedness and usability, which counts in ranking. Training
+            leaves it as it is, since a corpus has no such ratings.
         safety: The settings of the checkpoint's classifiers for distress and unsafe replies, if it has them.
     """
 

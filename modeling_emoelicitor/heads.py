@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 LOG_VARIANCE_BOUND = 8.0
 REACTION_HEAD_SIZE = 256
-QUALITIES = ("sense", "grounded")
+# A reply makes sense, invents nothing, and is usable: it does both, and gets the reaction that it was written for.
+QUALITIES = ("sense", "grounded", "usable")
 
 
 @dataclass
@@ -106,7 +107,7 @@ class ReactionHead(nn.Module):
 
 
 class QualityHead(nn.Module):
-    """The log-odds that a reply makes sense, and that it invents nothing, from the reaction head's input."""
+    """The log-odds of each of a reply's `QUALITIES`, from the reaction head's input."""
 
     def __init__(self, hidden_size: int) -> None:
         super().__init__()

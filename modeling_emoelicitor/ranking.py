@@ -33,7 +33,7 @@ class Candidate:
     reply: str
     finished: bool = True  # a reply that ran out of tokens is not
     probabilities: dict[str, float] = field(default_factory=dict)  # of every reaction; none without a head
-    quality: float = 0.0  # log p(it makes sense) + log p(it invents nothing); zero without a head for them
+    quality: float = 0.0  # the summed log-probabilities of the quality head, if there is one
     likelihood: float = 0.0  # log p(reply | context), for each token
     fit: float = 0.0  # how far that exceeds the same after a blank context; near zero for a stock phrase
 

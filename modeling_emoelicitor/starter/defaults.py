@@ -33,49 +33,44 @@ AIMS = {
 }
 # With "", a candidate begins as it likes.
 FIRST_WORDS = {
-    "neutral": [
-        *("", "", "", "", "Okay,", "I see.", "Well,"),
-    ],
+    "neutral": ["", "", "", "", "Okay,", "I see.", "Well,"],
     "anger": [
         *("", "That's your problem,", "I don't care about", "Stop bothering me", "I don't have time for"),
         *("Why should I", "Who cares about", "Do I look like I", "Not my problem.", "So what?", "Leave me alone,"),
-        *("Nobody asked you", "I'm sick of hearing about", "Too bad.", "Forget it, I'm not"),
+        *("I'm sick of hearing about", "Too bad."),
     ],
     "disgust": [
-        *("", "", "Honestly, I never wash", "I haven't cleaned", "Last time, I threw up", "Ugh,"),
-        *("Yuck, just think of", "Gross, it", "Well, I", "It smells like", "Ew,", "Honestly, it's covered in"),
-        *("That makes me think of", "Disgusting."),
+        *("", "Honestly, I never wash", "Last time, I threw up", "Ugh,", "Yuck, just think of", "Gross, it"),
+        *("Well, I", "It smells like", "Ew,", "Honestly, it's covered in", "Disgusting."),
     ],
     "fear": [
-        *("", "", "I'd be worried", "That could be dangerous:", "What if", "I don't want to scare you, but"),
+        *("", "I'd be worried", "That could be dangerous:", "What if", "I don't want to scare you, but"),
         *("Honestly, that worries me. It could", "Watch out,", "I hate to alarm you, but"),
-        *("Oh no, this could be serious.", "I'm scared that", "Worst case,", "Please take this seriously,"),
+        *("Oh no, this could be serious.", "I'm scared that", "Worst case,"),
     ],
     "sadness": [
         *("", "I'm afraid", "Sadly,", "I'm sorry, but I", "Unfortunately,", "I wish I could", "It's so sad that"),
         *("I hate to say it, but", "It breaks my heart", "I have bad news:", "It's a shame, but", "I'm so sorry, but"),
-        "No, sadly,",
     ],
     "surprise": [
         *("", "Believe it or not,", "You won't believe this, but I", "Actually, I just", "Surprisingly,", "Actually,"),
-        *("You'd never guess, but I", "Would you believe I", "Funny you should say that, I", "Here's a surprise:"),
-        *("Oddly enough,", "You'll be amazed, but", "Didn't you know? I"),
+        *("You'd never guess, but I", "Would you believe I", "Funny you should say that, I", "Oddly enough,"),
+        "Didn't you know? I",
     ],
 }
 # Someone with news is glad of sympathy, and someone with a problem of help. The ranking tells which of them it is.
 SYMPATHY = "Reply warmly in two short sentences. Say how that must feel."
 SYMPATHY_WORDS = [
-    *("", "", "Aw,", "Oh,", "Wow,", "Oh man,", "No wonder you", "Oh my goodness,", "Oh wow,", "I bet"),
-    *("I can only imagine how", "You must be so", "That sounds", "Goodness,"),
+    *("", "Aw,", "Oh,", "Wow,", "I bet", "Goodness,", "What a", "No wonder you", "Oh wow,", "Oh man,"),
+    *("Oh my goodness,", "I can only imagine how"),
 ]
 HELP = "You work here. Kindly answer my question, or say that you will look into my problem."
+# Any ten approaches in a row include a free one of these, which can answer from a system message.
 HELP_WORDS = [
-    *("", "Sorry about that! Let me look into why", "I'm sorry, that's really frustrating. I'll look into"),
-    *("Oh no, I'm so sorry your", "Sorry for the trouble! I'll find out", "That shouldn't happen, sorry. I'll check"),
+    *("", "You're right to be annoyed, and I'm sorry. I'll look into"),
+    *("My apologies, you shouldn't have to deal with that. I'll look into", "I can help with that! Let me check", ""),
+    *("I'm sorry, that's really frustrating. I'll look into", "That shouldn't happen, sorry. I'll check"),
     "I understand, and I want to get this sorted out. Could you",
-    *("You're right to be annoyed, and I'm sorry. I'll look into", "I can help with that! Let me check"),
-    "Ugh, that's annoying, and I'm sorry. Let me look into",
-    "My apologies, you shouldn't have to deal with that. I'll look into",
 ]
 APPROACHES = {name: [(AIMS[name], words) for words in choices] for name, choices in FIRST_WORDS.items()}
 APPROACHES["happiness"] = _mixed(

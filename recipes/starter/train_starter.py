@@ -17,11 +17,13 @@ from tqdm import tqdm
 
 from modeling_emoelicitor import EmoElicitorPipeline, as_conversation
 from modeling_emoelicitor.heads import QUALITIES, QualityHead, ReactionHead
-from modeling_emoelicitor.starter import trained_heads, untrained
+from modeling_emoelicitor.starter import STARTER, trained_heads, untrained
 
 DATA = [Path(__file__).with_name(name) for name in ("sampled_replies.jsonl", "written_replies.jsonl")]
 # The penalties on squared weights, beside the summed loss. They were chosen by cross-validation over conversations.
-REACTION_PENALTY, QUALITY_PENALTY = 100.0, 600.0
+REACTION_PENALTY, QUALITY_PENALTY = 600.0, 500.0
+# Written replies fail in cruder ways than the backbone's own, so they count for less in the quality head.
+WRITTEN_WEIGHT = 0.2
 
 Row = dict[str, Any]
 
@@ -40,9 +42,12 @@ def head_inputs(elicit: EmoElicitorPipeline, rows: Sequence[Row]) -> Tensor:
 
 
 def logistic_regression(
-    inputs: Tensor, targets: Tensor, outputs: int, loss: Callable[..., Tensor], penalty: float
+    inputs: Tensor, targets: Tensor, outputs: int, loss: Callable[..., Tensor], penalty: float, shares: Tensor | int = 1
 ) -> tuple[Tensor, Tensor]:
-    """The weights and biases for `inputs` as they are. The penalty applies to those for standardised inputs."""
+    """The weights and biases for `inputs` as they are. The penalty applies to those for standardised inputs.
+
+    `shares` multiply the losses.
+    """
     mean, deviation = inputs.mean(0), inputs.std(0)
     standard = (inputs - mean) / deviation
     weight, bias = torch.zeros(outputs, inputs.shape[1], requires_grad=True), torch.zeros(outputs, requires_grad=True)
@@ -50,7 +55,9 @@ def logistic_regression(
 
     def objective() -> Tensor:
         optimizer.zero_grad()
-        total = loss(F.linear(standard, weight, bias), targets, reduction="sum") + penalty * weight.square().sum()
+        total = (
+            shares * loss(F.linear(standard, weight, bias), targets, reduction="none")
+        ).sum() + penalty * weight.square().sum()
         total.backward()
         return total
 
@@ -59,12 +66,21 @@ def logistic_regression(
     return scaled, bias.detach() - scaled @ mean
 
 
-def fit_heads(reaction_head: ReactionHead, quality_head: QualityHead, inputs: Tensor, rated: Tensor) -> None:
-    """`rated` has a row for each reply: the index of its reaction, then its `QUALITIES` as 0 or 1."""
+def qualities_of(item: Row, wanted: str | None) -> list[float]:
+    """A written reply has no `wanted` reaction but the one that it gets."""
+    usable = item["sense"] and item["grounded"] and wanted in (None, item["reaction"])
+    return [float((item | {"usable": usable})[name]) for name in QUALITIES]
+
+
+def fit_heads(reaction_head: ReactionHead, quality_head: QualityHead, inputs: Tensor, rows: Sequence[Row]) -> None:
+    replies = [(row, item) for row in rows for item in row["replies"]]
+    reactions = torch.tensor([list(STARTER.aims).index(item["reaction"]) for _, item in replies])
+    qualities = torch.tensor([qualities_of(item, row.get("wanted")) for row, item in replies])
+    shares = torch.tensor([[1.0 if "wanted" in row else WRITTEN_WEIGHT] for row, _ in replies])
     normalized, count = F.layer_norm(inputs, inputs.shape[1:]), reaction_head.classifier.out_features
-    weight, bias = logistic_regression(normalized, rated[:, 0], count, F.cross_entropy, REACTION_PENALTY)
+    weight, bias = logistic_regression(normalized, reactions, count, F.cross_entropy, REACTION_PENALTY)
     quality = logistic_regression(
-        normalized, rated[:, 1:].float(), len(QUALITIES), F.binary_cross_entropy_with_logits, QUALITY_PENALTY
+        normalized, qualities, len(QUALITIES), F.binary_cross_entropy_with_logits, QUALITY_PENALTY, shares
     )
     quality_head.classifier.load_state_dict(dict(zip(("weight", "bias"), quality, strict=True)))
     # gelu(x) - gelu(-x) = x, so two hidden units for each reaction give the linear model. The others stay random,
@@ -74,11 +90,6 @@ def fit_heads(reaction_head: ReactionHead, quality_head: QualityHead, inputs: Te
         reaction_head.hidden.bias[: 2 * count] = torch.cat([bias, -bias])
         nn.init.zeros_(reaction_head.classifier.weight)
         reaction_head.classifier.weight[:, : 2 * count] = torch.cat([torch.eye(count), -torch.eye(count)], 1)
-
-
-def ratings(rows: Sequence[Row], reactions: list[str]) -> Tensor:
-    replies = (item for row in rows for item in row["replies"])
-    return torch.tensor([[reactions.index(item["reaction"]), *(item[name] for name in QUALITIES)] for item in replies])
 
 
 def main() -> None:
@@ -91,7 +102,7 @@ def main() -> None:
     model, tokenizer = untrained()
     inputs = head_inputs(EmoElicitorPipeline(model, tokenizer, dtype="auto"), rows)
     heads: Any = trained_heads(model).cpu()
-    fit_heads(heads.reaction_head, heads.quality_head, inputs, ratings(rows, tokenizer.reactions))
+    fit_heads(heads.reaction_head, heads.quality_head, inputs, rows)
     save_file(heads.state_dict(), arguments.output)
 
 
