@@ -19,7 +19,7 @@ from .writing import Start, Written, write_replies, writers_replies
 if TYPE_CHECKING:
     from .pipeline_emoelicitor import EmoElicitorPipeline
 
-CANDIDATES, ROWS = 12, 48
+CANDIDATES, ROWS = 8, 64
 SAMPLING = {"temperature": 0.7, "top_k": 40}
 OPTIONS = {
     *RANKING_OPTIONS,
