@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from tokenizers import Tokenizer
+
 from .conversation import Conversation, split_system
 
 AIM = "{aim}"
@@ -46,3 +48,14 @@ class Prompting:
         if self.default_system and not system:
             system = [{"role": "system", "content": self.default_system}]
         return system + turns
+
+
+def prompting_for(backend: Tokenizer) -> Prompting:
+    """The instruction is encoded apart from the message before it, which must give the ids of the whole text.
+
+    Llama 3 and Qwen join a full stop with the line breaks after it, so their instruction stands on the same line.
+    """
+    usual, message = Prompting(), backend.encode("a.").ids
+    if backend.encode("a." + usual.instruction).ids[: len(message)] == message:
+        return usual
+    return Prompting(" " + usual.instruction.lstrip())

@@ -21,7 +21,7 @@ from .control_tokens import control_tokens
 from .conversation import Conversation
 from .framing_chat import ChatFraming, ChatTemplate
 from .framing_markers import MarkerFraming, Markers, markers_for
-from .instructions import Prompting
+from .instructions import Prompting, prompting_for
 from .layout import Context, Framing, Tokens, example, pad_examples, prompt
 from .pushing import SharedPart
 from .reactions import check_reactions, plain_name, resolve_reaction, short_names
@@ -75,7 +75,7 @@ class EmoElicitorTokenizer(SharedPart, TokenizersBackend):  # type: ignore[misc]
             adapt_xlnet_vocabulary(backend)
         if stock.chat_template and model_type != "xlnet":
             template = ChatTemplate.of(stock)
-            framing = {"backbone_template": asdict(template), "prompt_settings": asdict(Prompting())}
+            framing = {"backbone_template": asdict(template), "prompt_settings": asdict(prompting_for(backend))}
             end_id = ChatFraming(backend, template, Prompting()).reply_end
         else:
             markers = markers_for(stock, model_type)

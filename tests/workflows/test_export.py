@@ -5,6 +5,7 @@ import shutil
 import pytest
 import tiny
 import torch
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from emoelicitor_cli import main
@@ -96,6 +97,21 @@ def test_a_prompt_that_encodes_otherwise_in_one_piece_is_refused(backbone_folder
     with pytest.raises(ValueError, match="other tokens for a whole prompt"):
         export_checkpoint(save(tmp_path / "ours", model, tokenizer), tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["ours"]
+
+
+def test_a_tokenizer_that_joins_a_full_stop_with_line_breaks_exports(backbone_folder, tmp_path):
+    backend = Tokenizer(models.BPE())
+    words = pre_tokenizers.Split(Regex(r" ?\w+| ?[^\s\w]+\n*|\s+"), "isolated")  # as in Llama 3 and Qwen
+    backend.pre_tokenizer = pre_tokenizers.Sequence([words, pre_tokenizers.ByteLevel(False, use_regex=False)])
+    alphabet, control = pre_tokenizers.ByteLevel.alphabet(), ["</s>", "<|im_start|>", "<|im_end|>"]
+    backend.train_from_iterator(["a.\n\n"], trainers.BpeTrainer(special_tokens=control, initial_alphabet=alphabet))
+    stock = shutil.copytree(backbone_folder("llama"), tmp_path / "stock")
+    backend.save(str(stock / "tokenizer.json"))
+    model, ours = tiny.new_model(stock, latents="none")
+    export_checkpoint(save(tmp_path / "ours", model, ours), tmp_path / "out")
+    options = {"conversation": as_conversation(["a."]), "reaction": "anger", "add_generation_prompt": True}
+    exported = AutoTokenizer.from_pretrained(tmp_path / "out")
+    assert exported.apply_chat_template(**options)["input_ids"] == ours.apply_chat_template(**options)["input_ids"]
 
 
 def test_nothing_is_overwritten(checkpoint):
