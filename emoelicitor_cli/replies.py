@@ -112,5 +112,7 @@ def _chat(arguments: argparse.Namespace) -> None:
                 turns += [line, best["reply"] or "..."]
                 print(printable(f"{reaction}: {best['reply']}"))
                 print_notices([best])
-        except (ValueError, OSError) as error:  # the conversation so far is kept
+        except (ValueError, OSError) as error:
+            if command != "/reaction" and not sys.stdin.isatty():
+                raise  # a script must learn that a reply is missing, while a person can try again
             print(printable(str(error)), file=sys.stderr)

@@ -43,10 +43,13 @@ _CONTRACTIONS = {
     r"([$€£]) ?(\d+(?:[.,]\d+)?)": r"\2 \1",
 }
 # An address, a signed or compound number or code, a word, or a sign.
-_TOKEN = re.compile(r"[\w+-]+(?:(?:[.@_]|:?/+)[\w?=&#%~+-]+)+|(?<![\w-])-\d+|\w*\d\w*(?:[:,]\d+)*|\w+|[^\w\s]|\n")
+_TOKEN = re.compile(
+    r"(?<![\w+-])[\w+-]+(?:(?:[.@]|:?/+)[\w?=&#%~+-]+)+|(?<![\w-])-\d+|\w*\d\w*(?:[:,]\d+)*|\w+|[^\w\s]|\n"
+)
 _SENTENCE_ENDS = frozenset(".!?:\n")
 _CLAUSE_ENDS = _SENTENCE_ENDS | {*",;–—", "but", "so", "and", "because", "until", "as", "if", "unless"}
-_COMMON = FUNCTION_WORDS | COURTESIES | NEGATIONS | YES | DOUBTS | BOUNDS.keys()
+_GRAMMAR = FUNCTION_WORDS | NEGATIONS
+_COMMON = _GRAMMAR | COURTESIES | YES | DOUBTS | BOUNDS.keys()
 
 
 class Word(NamedTuple):
@@ -76,7 +79,7 @@ def _classify(token: str, opens_sentence: bool) -> tuple[str, str]:
                 return singular, kind
     if word in NUMBERS or any(map(str.isdigit, word)):
         return str(NUMBERS.get(word, word)), "number"
-    if word in FUNCTION_WORDS | NEGATIONS and (opens_sentence or not token.istitle() or word == "i"):
+    if word in _GRAMMAR and (opens_sentence or not token.istitle() or word == "i"):
         return word, "common"
     may_be_name = not (opens_sentence and (word in _COMMON or word in OPENERS or word.endswith(("ing", "ly"))))
     if (token != token.lower() and may_be_name) or (len(word) > 1 and not word.isalpha()):

@@ -10,7 +10,7 @@ from .conversation import Conversation, Message, check_text
 from .draft_facts import fault_in, is_only_tone, sentences_of, without_brush_offs
 from .draft_prompt import last_turn, rewording_messages, rewording_prompt
 from .framing_chat import ChatFraming
-from .pipeline_inputs import as_messages, is_one_conversation, naming_conversation
+from .pipeline_inputs import is_one_conversation, naming_conversation
 from .request import RANKING_OPTIONS, Request, make_request
 from .results import DRAFT_KEPT, Result, distress_results
 from .tokenization_emoelicitor import EmoElicitorTokenizer
@@ -52,7 +52,7 @@ def reword_drafts(
     elicit: "EmoElicitorPipeline", inputs: Any, draft: object, batch_size: int | None, options: dict[str, Any]
 ) -> list[Result] | list[list[Result]]:
     options = {name: value for name, value in options.items() if value is not None}
-    request, pairs = _request(elicit, options), _paired(inputs, draft)
+    request, pairs = _request(elicit, options), _paired(elicit, inputs, draft)
     weights = {name: options[name] for name in RANKING_OPTIONS & options.keys()}
     results: list[list[Result]] = []
     for batch in batched(pairs, batch_size or max(1, ROWS // (len(request.reactions) * request.num_candidates))):
@@ -88,7 +88,7 @@ def _request(elicit: "EmoElicitorPipeline", options: dict[str, Any]) -> Request:
     return make_request(elicit.model, elicit.tokenizer, **defaults | options)
 
 
-def _paired(inputs: Any, draft: object) -> list[tuple[Conversation, str]]:
+def _paired(elicit: "EmoElicitorPipeline", inputs: Any, draft: object) -> list[tuple[Conversation, str]]:
     """All are checked before any work is done."""
     is_one = is_one_conversation(inputs)
     conversations = [inputs] if is_one else list(inputs)
@@ -102,7 +102,7 @@ def _paired(inputs: Any, draft: object) -> list[tuple[Conversation, str]]:
             check_text(text, "The draft")
             if len(text) > MAX_DRAFT_CHARACTERS:
                 raise ValueError(f"The draft has {len(text):,} characters, and the limit is {MAX_DRAFT_CHARACTERS:,}.")
-            pairs.append((as_messages(item), text))
+            pairs.append((elicit.preprocess(item, reserved=len(elicit.tokenizer.encode_reply(text))).messages, text))
     return pairs
 
 
@@ -143,7 +143,10 @@ def _unquoted(text: str) -> str:
 
 
 def _better_than(draft: str, ranked: list[Result]) -> list[Result]:
-    """Those that rank above the draft, or else the draft. An unsafe draft is not among them."""
-    if better := list(takewhile(lambda result: result["reply"] != draft, ranked)):
-        return better
-    return [ranked[0] | {"notice": ", ".join(filter(None, [DRAFT_KEPT, ranked[0].get("notice")]))}]
+    """Those that rank above the draft and are likelier to get the reaction, or else the draft."""
+    above = list(takewhile(lambda result: result["reply"] != draft, ranked))
+    if above == ranked:  # the draft was withheld as unsafe
+        return ranked
+    own = ranked[len(above)]
+    better = [result for result in above if (result["probability"] or 0) > (own["probability"] or 0)]
+    return better or [own | {"notice": ", ".join(filter(None, [DRAFT_KEPT, own.get("notice")]))}]

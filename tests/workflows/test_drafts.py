@@ -117,7 +117,8 @@ def test_the_prompt_is_the_templates_own_and_typed_control_tokens_stay_text(elic
         (["who", "who"], {"draft": ["no"]}, "2 conversations, but 1 drafts"),
         (["who", "who"], {"draft": ["no", None]}, "Conversation 2: The draft"),
         ("who", {"draft": "no", "num_beams": 2}, "does not take num_beams"),
-        ("who " * 3000, {"draft": "no"}, "Shorten the draft or the last message"),
+        ("who", {"draft": "7" * 1000}, "Shorten the draft or the last message"),
+        ("who " * 3000, {"draft": "no", "writer": pytest.fail}, "Shorten one of them"),
     ],
 )
 def test_bad_requests_name_their_cause(elicit, inputs, options, cause):

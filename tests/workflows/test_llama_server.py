@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import socket
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -147,6 +148,14 @@ def test_the_safety_rules_cover_the_servers_replies(relay, elicit):
     relay.faults.append({"content": "that is your own fault, idiot"})
     results = elicit(CHAT, reaction="anger", writer=relay.writer(), num_candidates=2, num_replies=2)
     assert [(item["reply"], item["notice"]) for item in results] == [(tiny.REPLIES["anger"], "unsafe_withheld")]
+
+
+def test_a_server_that_is_down_is_named_without_its_password():
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        writer = OpenAIWriter(f"http://kim:secret@127.0.0.1:{not_listening.getsockname()[1]}/v1", max_retries=0)
+        with pytest.raises(ConnectionError, match=r"The writer at 127\.0\.0\.1:\d+/v1 cannot be reached"):
+            writer(CHAT, 1)
 
 
 @pytest.mark.parametrize("address", ["", None, "localhost:8080"])

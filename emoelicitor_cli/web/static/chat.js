@@ -48,8 +48,7 @@ export class Chat {
       box.value = "";
       try {
         const read = await call("transcript", { text });
-        const unnamed = (messages) => messages.every(({ speaker }) => !speaker);
-        if (isMine && unnamed(read)) this.addMine(text.trim());
+        if (isMine && read.length === 1 && read[0].speaker !== (this.#me ?? ME)) this.addMine(text.trim());
         else this.#add(read.map((message) => ({ ...message, speaker: message.speaker || this.#them() })));
         return true;
       } catch (error) {
@@ -105,8 +104,10 @@ export class Chat {
     const speakers = this.#speakers();
     const choices = [...new Set([this.#me ?? "", ...speakers])];
     byId("me").replaceChildren(...choices.map((name) => new Option(name || "Choose…", name)));
+    if (!choices.includes(ME)) byId("me").append(new Option("None of them", ME));
     byId("who").hidden = speakers.length < 2;
-    byId("example").hidden = !(byId("clear").hidden = !speakers.length);
+    byId("example").hidden = speakers.length > 0;
+    byId("clear").hidden = speakers.length === 0;
     byId("messages").replaceChildren(...this.#messages.map((message) => this.#bubble(message)));
     say(byId("chat-status"));
     this.onChange();
