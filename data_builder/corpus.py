@@ -123,10 +123,8 @@ def settings_with(labeller: object, options: dict[str, Any]) -> Options:
         return Options(**options)
     if options.get("labels_from") not in (None, "model"):
         raise ValueError("--labels-from and --labeller both say where labels come from: pass one of them")
-    confidence = options.get("min_confidence")
-    return Options(
-        **options | {"labels_from": "model", "min_confidence": MIN_CONFIDENCE if confidence is None else confidence}
-    )
+    settings = replace(Options(**options), labels_from="model")
+    return replace(settings, min_confidence=MIN_CONFIDENCE) if settings.min_confidence is None else settings
 
 
 def _inherited(sources: Sequence[Source]) -> tuple[str | None, str | None]:

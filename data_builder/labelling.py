@@ -11,6 +11,7 @@ import datasets
 from datasets.utils import tqdm
 
 from .cleaning import Cleaner, digest
+from .labels import Candidates
 from .readers.values import as_label
 from .scan import Scan, spooled_texts
 
@@ -56,7 +57,7 @@ def label_rows(found: Scan, spool: Path, labeller: Labeller) -> Scan:
                     numbers.setdefault(name, len(numbers)) for name in labels
                 ]
             start += len(batch)
-    candidates = [(clean.label(name),) if name else () for name in numbers]
+    candidates: list[Candidates] = [(clean.label(name),) if name else () for name in numbers]
     frequency: Counter[str] = Counter()
     for number, count in Counter(found.keys["reaction"].tolist()).items():
         frequency.update(dict.fromkeys(candidates[number], count))

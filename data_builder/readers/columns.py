@@ -42,7 +42,8 @@ class Columns(NamedTuple):
     )
     id: Names = _names(
         "conversation_id conv_id dialogue_id dialog_id thread_id chat_id ticket_id case_id session_id message_tree_id "
-        "ticket_number case_number conversation dialogue thread ticket session chat channel_id room_id id"
+        "ticket_number ticket_no ticket_# case_number conversation dialogue thread ticket session chat channel_id "
+        "room_id id"
     )
     speaker: Names = _names(
         "speaker speaker_id speaker_idx author author_id sender sender_id sender_name author_name speaker_name from "

@@ -10,6 +10,7 @@ from contextlib import closing
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
+from typing import Any
 
 from ..conversation import Ambiguous, FoundLabel, MalformedRecord
 from ..options import Options
@@ -62,7 +63,8 @@ def _records(place: object, entries: Iterable[Entry], options: Options, by: str)
             if len(people) <= MAX_PEOPLE:
                 people.update(entry.people if by == "export" else filter(_looks_like_a_name, entry.people))
             links = (_key(entry.id), _key(entry.reply_to), hash(entry.text)) if by == "links" else (None, None, None)
-            yield _key(entry.chat), entry.sequence, *(entry.time or (None, None)), *links, marshal.dumps(tuple(entry))
+            fields: tuple[Any, ...] = tuple(entry)
+            yield _key(entry.chat), entry.sequence, *(entry.time or (None, None)), *links, marshal.dumps(fields)
 
     try:
         with closing(sqlite3.connect("", check_same_thread=False)) as database:

@@ -36,7 +36,7 @@ def _entries(file: File, options: Options, entry_of: Callable[[int, Message], En
                     line, message = stream.line, stream.take()[0]
                     try:
                         message = columns.flattened(message)
-                        label = message.get(find_label(columns, tuple(message)))
+                        label = message.get(find_label(columns, tuple(message)) or "")
                         label = as_label(label, allow_fractions=bool(options.labels))
                         entry = entry_of(line, message)
                         yield entry._replace(chat=f"{chat}{entry.chat}", label=label)

@@ -90,7 +90,8 @@ def _header_of(head: Sequence[str]) -> re.Pattern[str] | None:
 
 
 def _entries(file: File, header: re.Pattern[str], options: Options) -> Iterator[Entry]:
-    start, stamp, lines = 0, "", []
+    start, stamp = 0, ""
+    lines: list[str] = []
     for number, line in enumerate(file.lines(options.encoding), 1):
         if found := header.match(_DIRECTION.sub("", line)):
             if start:
