@@ -31,8 +31,8 @@ _REASONS = {
 }
 _ANONYMOUS = "{:,} reactions are not used, since the export does not say who put them (Discord's JSON does)."
 _HOW_TO_LABEL = (
-    "A model can label the turns, as with --labeller facebook/bart-large-mnli --labels satisfied frustrated neutral. "
-    "Or name a label column with --label-column, or emoji with --labels."
+    "A model can label the turns, as with --labeller cross-encoder/nli-MiniLM2-L6-H768 --labels satisfied frustrated "
+    "neutral. Or name a label column with --label-column, or emoji with --labels."
 )
 
 

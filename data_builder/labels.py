@@ -36,7 +36,7 @@ def check_emoji_labels(options: Options) -> None:
     if words := [label for label in given_labels(options) if emoji_name(label) is None]:
         raise ValueError(
             f"--labels: {words[0]!r} is not an emoji, and no label column was read. Name one with --label-column, "
-            "or have a model apply these labels with --labeller facebook/bart-large-mnli"
+            "or have a model apply these labels with --labeller cross-encoder/nli-MiniLM2-L6-H768"
         )
 
 

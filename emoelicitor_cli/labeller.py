@@ -58,7 +58,7 @@ class TurnClassifier:
         elif unknown := [label for label in labels if label.casefold() not in folded]:
             raise ValueError(
                 f"{name} has no label {unknown[0]!r}, only {', '.join(self.labels[:30])}. For labels of your own, use "
-                "an NLI model such as facebook/bart-large-mnli"
+                "an NLI model such as cross-encoder/nli-MiniLM2-L6-H768"
             )
 
         device = best_device()

@@ -18,7 +18,11 @@ def read_workbook(file: File, options: Options) -> Reading:
         with file.open() as content:
             workbook = CalamineWorkbook.from_filelike(content)
         worksheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-        shown = [workbook.get_sheet_by_name(s.name) for s in worksheets if s.visible == SheetVisibleEnum.Visible]
+        shown = [
+            workbook.get_sheet_by_name(s.name, load_merged_cells=False)
+            for s in worksheets
+            if s.visible == SheetVisibleEnum.Visible
+        ]
     except CalamineError as error:
         raise ValueError(f"{file} cannot be read: {error}") from None
     tables = {sheet.name: (sheet, header) for sheet in shown if (header := find_header(_candidates(sheet), columns))}

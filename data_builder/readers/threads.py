@@ -27,7 +27,9 @@ def _threads(file: File, options: Options) -> Iterator[Record]:
 def _parse(repliers: frozenset[str], lines: tuple[str, ...]) -> list[Conversation]:
     if any("\0" in line.strip("\0\n ") for line in lines):
         raise MalformedRecord("holds NUL characters, so it is not text or needs --encoding")
-    if speaker_line(lines[0]) and 2 * len(said := parse_transcript(lines)) > len(lines):
+    said = parse_transcript(lines) if speaker_line(lines[0]) else []
+    someone_speaks_again = len({name for name, _ in said}) < len(said)
+    if len(said) == len(lines) > 1 or (someone_speaks_again and 2 * len(said) > len(lines)):
         entries = [Entry(0, name, text, (name,), (name,), fold(name)) for name, text in said]
         return conversations_of(repliers, Thread(entries))
     return [Conversation([line.strip() for line in lines])]

@@ -47,7 +47,7 @@ def test_an_interrupted_labelling_goes_on_where_it_stopped(log, build, monkeypat
 
 
 def test_a_build_without_labels_says_how_to_get_them(log, build):
-    with pytest.raises(ValueError, match="--labeller facebook/bart-large-mnli --labels"):
+    with pytest.raises(ValueError, match="--labeller cross-encoder/nli-MiniLM2-L6-H768 --labels"):
         build(log)
 
 
