@@ -100,7 +100,7 @@ class OpenAIWriter:
             return [*choices, *(choice for answer in answers for choice in answer)][:n]
 
     def _complete(self, messages: Any, number: int = 0, **count: int) -> list["Choice"]:
-        options = self.options | count
+        options: dict[str, Any] = {**self.options, **count}
         if options.get("seed") is not None:
             options["seed"] += number  # or every request would get the same reply
         answer = self._client.chat.completions.create(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from huggingface_hub import ModelCardData
 from tokenizers import Tokenizer
-from transformers import AutoTokenizer, PreTrainedTokenizerBase, TokenizersBackend
+from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase, TokenizersBackend
 
 from ..card import as_markdown_text, origin
 from ..configuration_emoelicitor import ElicitingConfig, EmoElicitorConfig
@@ -40,6 +40,7 @@ def export_checkpoint(checkpoint: str | os.PathLike, folder: str | os.PathLike) 
         raise FileExistsError(f"{folder} exists and is not an empty folder. Export to a new one.")
     _check_kind(open_config(checkpoint))
     model, tokenizer = open_checkpoint(checkpoint)
+    assert isinstance(model, EmoElicitorModel)
     if model.type_embedding.weight.any() or model.output_bias.any():
         raise _refusal("it has learned type embeddings or an output bias, for which a stock model has no place")
     unfinished = folder.with_name(f".{uuid.uuid4().hex}.tmp")
@@ -61,7 +62,7 @@ def _refusal(cause: str, remedy: str = REMEDY) -> ValueError:
     return ValueError(f"This checkpoint cannot be exported exactly: {cause}. {remedy}")
 
 
-def _check_kind(config: ElicitingConfig) -> None:
+def _check_kind(config: PreTrainedConfig) -> None:
     if not isinstance(config, ElicitingConfig):
         return  # opening it names the fault
     if not isinstance(config, EmoElicitorConfig) or config.bidirectional_context:
