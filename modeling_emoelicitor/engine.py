@@ -69,10 +69,10 @@ class PackedEngine:
 
     @contextmanager
     def running(self) -> Iterator[ElicitingModel]:
-        view: Any = self._view(self.model.eval() if self.model.training else self.model)
+        model: Any = self.model.eval() if self.model.training else self.model
+        view: Any = self._view(model)
         if self.family == "gpt2":  # its output layer needs float32
-            embed = view.embed
-            view.embed = lambda input_ids, types: embed(input_ids, types).to(self.dtype)
+            view.embed = lambda input_ids, types: model.embed(input_ids, types).to(self.dtype)
         else:
             self._pack_vocabulary(view)
         with torch.inference_mode():

@@ -9,6 +9,7 @@ import ctypes
 import mmap
 import sys
 import threading
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -60,7 +61,8 @@ class Loan:
     """
 
     def __init__(self, parameters: Sequence[Tensor], dtype: torch.dtype, transposed: bool, keep: bool) -> None:
-        self.parameters, self.dtype, self.transposed = list(parameters), dtype, transposed
+        # The parameters hold the loan. Held in turn, they would outlive their model until the next collection.
+        self.parameters, self.dtype, self.transposed = [*map(weakref.ref, parameters)], dtype, transposed
         values = [parameter.detach() for parameter in parameters]
         matrices = [value.flatten(1).T if transposed else value.flatten(1) for value in values]
         self.sizes = [len(matrix) for matrix in matrices]
@@ -79,7 +81,9 @@ class Loan:
                 (matrix.T if self.transposed else matrix).clone(memory_format=torch.contiguous_format)
                 for matrix in self.packed.to_dense().split(self.sizes)
             ]
-        for parameter, value in zip(self.parameters, values, strict=True):
+        for reference, value in zip(self.parameters, values, strict=True):
+            if (parameter := reference()) is None:
+                continue
             parameter.__class__ = nn.Parameter
             del parameter.loan  # type: ignore[attr-defined]
             parameter.data = value.view(parameter.shape)
@@ -91,7 +95,7 @@ def borrow(
     """The loan of these parameters. There is none while another tensor shares their memory, and could write to it."""
     with _lending, torch.inference_mode(False):
         loan = getattr(parameters[0], "loan", None)
-        if loan and loan.dtype == dtype and [*map(id, loan.parameters)] == [*map(id, parameters)]:
+        if loan and loan.dtype == dtype and [id(lent()) for lent in loan.parameters] == [*map(id, parameters)]:
             return loan
         storages = [parameter.untyped_storage() for parameter in parameters]
         # One use is the parameter's, and one is the storage object's here.

@@ -1,8 +1,10 @@
 """The engine holds the only copy of the weights that it packs, and never computes with stale ones."""
 
 import copy
+import gc
 import pickle
 import threading
+import weakref
 
 import pytest
 import tiny
@@ -89,6 +91,18 @@ def test_packed_weights_are_not_held_twice_nor_packed_again(backbone_folder):
     elicit("who", reaction="anger", max_new_tokens=2, num_beams=2)
     elicit.predict("who", "the cat")
     assert [p.loan for p in matrices] == loans and all(loan.originals is None for loan in loans)
+
+
+def test_a_model_that_is_dropped_frees_its_packed_weights_at_once(backbone_folder):
+    model, tokenizer = tiny.random_model(backbone_folder("llama"))
+    EmoElicitorPipeline(model, tokenizer)("who", reaction="anger", max_new_tokens=2)
+    loan = weakref.ref(model.backbone.model.layers[0].mlp.up_proj.weight.loan)
+    gc.disable()
+    try:
+        del model
+        assert loan() is None
+    finally:
+        gc.enable()
 
 
 def test_threads_may_share_a_pipeline_from_its_first_call(backbone_folder):
