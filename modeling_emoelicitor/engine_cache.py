@@ -2,10 +2,20 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
+from transformers import PreTrainedConfig
 from transformers.cache_utils import DynamicLayer
 
 from .attention import Prefixed
+
+
+def cache_bytes_a_token(config: PreTrainedConfig, dtype: torch.dtype) -> int:
+    """About what the keys and values of one token take, over all layers."""
+    text = config.get_text_config()
+    heads = getattr(text, "num_attention_heads", 1)
+    width = text.hidden_size * (getattr(text, "num_key_value_heads", None) or heads) // heads
+    return 2 * getattr(text, "num_hidden_layers", 1) * width * dtype.itemsize
 
 
 class ReservedLayer(DynamicLayer):

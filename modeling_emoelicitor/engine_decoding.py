@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 # that have at least this share of the likeliest one's probability.
 PLAUSIBILITY_FLOOR = 0.02
 IMPLAUSIBLE_PENALTY = 1e4
-# For fewer rows, a copy of the context in each is faster than attention in two parts.
-MIN_SHARING_ROWS = 12
+# Below both of these, a copy of the context in each row is small, and faster than attention in two parts.
+MIN_SHARING_ROWS, MIN_SHARING_TOKENS = 12, 1024
 
 Processor = Callable[..., Tensor]
 
@@ -52,7 +52,8 @@ def _read_prompts(
             layer.spread(distinct[:, 0])
         read = torch.cat([read[distinct[:, 0]], new_present.bool()], 1)
         states = model.decoder_states(new_ids, new_types, read, cache)[:, -1:]
-        if share and stage is stages[0] and len(distinct) == 1 and len(input_ids) >= MIN_SHARING_ROWS:
+        worth_sharing = len(input_ids) >= MIN_SHARING_ROWS or (len(input_ids) - 1) * read.shape[1] >= MIN_SHARING_TOKENS
+        if share and worth_sharing and stage is stages[0] and len(distinct) == 1:
             for layer in cache.layers:
                 layer.share()
     for layer in cache.layers:

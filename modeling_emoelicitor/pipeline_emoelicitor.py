@@ -14,6 +14,7 @@ from .batching import batched
 from .conversation import Conversation
 from .drafts import reword_drafts
 from .engine import Engine, choose_dtype, choose_engine
+from .engine_cache import cache_bytes_a_token
 from .hub import SharedPipeline
 from .layout import Context, Tokens, prompt
 from .pipeline_inputs import as_messages, as_replies, is_one_conversation, naming_conversation
@@ -26,7 +27,7 @@ from .tokenization_emoelicitor import EmoElicitorTokenizer
 from .writing import Start, Written, ask_writer, candidate_starts, longest_bare_prompt, replay, write_replies
 
 # Sequences decoded together, unless batch_size is given. Memory depends on these, not on the size of the input.
-ROWS, ROW_TOKENS = 64, 8192
+ROWS, CACHE_BYTES = 64, 2**29
 # Conversations are read this many batches ahead and sorted by length, so that a batch holds little padding.
 SORTED_BATCHES = 8
 POSITIVE_REACTIONS = (
@@ -120,12 +121,12 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
         longest = longest_bare_prompt(self.tokenizer, request)
         reserved = longest + request.generation.get("max_new_tokens", self.model.generation_config.max_new_tokens)
         if is_one_conversation(inputs):
-            return next(self._stream([self.preprocess(inputs, reserved=reserved)], request, 1))
+            return next(self._stream([self.preprocess(inputs, reserved=reserved)], request, reserved, 1))
         conversations = (self.preprocess(item, reserved=reserved, number=n) for n, item in enumerate(inputs, start=1))
         size = batch_size or self._batch_size
         if isinstance(inputs, (list, tuple)):  # read whole, so that a bad one is found before any work is done
-            return list(self._stream(list(conversations), request, size))
-        return self._stream(conversations, request, size)
+            return list(self._stream(list(conversations), request, reserved, size))
+        return self._stream(conversations, request, reserved, size)
 
     def rank(self, conversation: Any, replies: Iterable[str], reaction: Any = None, **weights: Any) -> list[Result]:
         """Anyone's replies to one conversation, best first, in the form that a call gives.
@@ -200,7 +201,9 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
     def _in_distress(self, batch: list[Encoded]) -> list[bool]:
         return self.guard.in_distress([encoded.messages for encoded in batch]) if self.guard else [False] * len(batch)
 
-    def _stream(self, items: Iterable[Encoded], request: Request, batch_size: int | None) -> Iterator[list[Result]]:
+    def _stream(
+        self, items: Iterable[Encoded], request: Request, reserved: int, batch_size: int | None
+    ) -> Iterator[list[Result]]:
         rows = len(request.reactions) * request.num_candidates
         size = 1 if "streamer" in request.generation else batch_size or max(1, ROWS // rows)
         # What a streamer has shown cannot be taken back, so a guarded reply goes to it only once it has passed.
@@ -210,7 +213,8 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
             results = {index: distress_results(request.reactions) for index, is_so in enumerate(at_risk) if is_so}
             lengths = [len(encoded.context) for encoded in window]
             order = sorted((index for index in range(len(window)) if index not in results), key=lengths.__getitem__)
-            for indices in batched(order, batch_size or max(1, min(size, ROW_TOKENS // (rows * max(lengths))))):
+            needed = rows * (max(lengths) + reserved) * cache_bytes_a_token(self.model.config, self.compute_dtype)
+            for indices in batched(order, batch_size or max(1, min(size, CACHE_BYTES // needed))):
                 groups = self._forward([window[index] for index in indices], request)
                 results.update(zip(indices, self.postprocess(groups, request), strict=True))
             for index, encoded in enumerate(window):

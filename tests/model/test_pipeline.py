@@ -5,7 +5,7 @@ import tiny
 import torch
 from transformers import AutoModel, AutoTokenizer, GenerationConfig, pipeline
 
-from modeling_emoelicitor import EmoElicitorPipeline, EmoElicitorTokenizer, as_conversation
+from modeling_emoelicitor import EmoElicitorPipeline, EmoElicitorTokenizer, as_conversation, pipeline_emoelicitor
 from modeling_emoelicitor.hardware import fastest_dtype
 from modeling_emoelicitor.request import make_request
 
@@ -40,6 +40,18 @@ def test_batches_keep_their_order_and_equal_generate(backbone):
     results = EmoElicitorPipeline(model, tokenizer)(chats, reaction="anger", max_new_tokens=5, batch_size=2)
     unranked = {"reaction": "anger", "probability": None, "notice": "unfinished"}
     assert results == [[{"reply": text, **unranked}] for text in expected * 5]
+
+
+def test_a_batch_is_no_larger_than_its_cache_allows(elicit, monkeypatch):
+    sizes, write = [], elicit._write
+    monkeypatch.setattr(
+        elicit, "_write", lambda model, rows, *rest: sizes.append(len(rows)) or write(model, rows, *rest)
+    )
+    prompt = tiny.prompts(elicit.tokenizer, [["I am so tired"]])["input_ids"].shape[1]
+    # Keys and values, two layers, two heads of eight values, four bytes; three rows of a prompt and 64 new tokens.
+    monkeypatch.setattr(pipeline_emoelicitor, "CACHE_BYTES", 2 * 2 * 16 * 4 * 3 * (prompt + 64))
+    elicit(["I am so tired"] * 7, reaction="anger", **PAPER)
+    assert sizes == [3, 3, 1]
 
 
 def test_an_endless_stream_is_read_a_little_at_a_time(elicit):
