@@ -5,10 +5,10 @@ PIP_INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 .PHONY: run test lint
 
 run: .venv/installed
-	$(BIN)/emoelicitor reply "I failed my driving test again." --all-reactions --seed 0
+	$(BIN)/emoelicitor reply "I failed my driving test again." --reaction happiness --num-replies 3 --seed 0
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -21,5 +21,5 @@ lint: .venv/installed-dev
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(PIP_INSTALL) --editable ".[demo,dev]"
+	$(PIP_INSTALL) --editable ".[demo,openai,dev]"
 	touch $@
