@@ -10,6 +10,7 @@ from .approaches import Approach, resolve_approaches
 from .base import ElicitingModel
 from .configuration_emoelicitor import ElicitingConfig
 from .conversation import Message
+from .framing_chat import ChatFraming
 from .generation_options import SAMPLING_ARGUMENTS, checked_generation_options, with_generation_config
 from .tokenization_emoelicitor import EmoElicitorTokenizer
 
@@ -61,11 +62,12 @@ class Request:
     stop_after_characters: int = 0  # zero lets a reply run to its end
 
 
-def default_steering(config: ElicitingConfig) -> dict[str, Any]:
+def default_steering(config: ElicitingConfig, tokenizer: EmoElicitorTokenizer) -> dict[str, Any]:
     own = config.steering or {}
     if unknown := own.keys() - STEERING.keys():
         raise ValueError(f"config.steering has {', '.join(sorted(unknown))}, but takes only: {', '.join(STEERING)}.")
-    return STEERING | own
+    # Guidance favours the words of an instruction, until the model writes the instruction back.
+    return STEERING | ({"guidance_scale": 1} if isinstance(tokenizer.framing, ChatFraming) else {}) | own
 
 
 def _resolved_undertones(undertones: Any, tokenizer: EmoElicitorTokenizer) -> dict[str, dict[str, float]]:
@@ -95,7 +97,7 @@ def ranking_weights(
     fit_weight: float = FIT_WEIGHT,
     undertones: Any = None,
 ) -> RankingWeights:
-    undertones = default_steering(model.config)["undertones"] if undertones is None else undertones
+    undertones = default_steering(model.config, tokenizer)["undertones"] if undertones is None else undertones
     return RankingWeights(likelihood_weight, fit_weight, _resolved_undertones(undertones, tokenizer))
 
 
@@ -118,7 +120,7 @@ def make_request(
     beams = generation.get("num_beams", model.generation_config.num_beams) or 1
     standard_loop = beams > 1 or "streamer" in generation or not hasattr(model, "backbone")
     can_rank, can_guide = model.reaction_head is not None, getattr(model.config, "label_dropout", 0) > 0
-    defaults = default_steering(model.config)
+    defaults = default_steering(model.config, tokenizer)
     if num_candidates is None:
         ranks = can_rank and not standard_loop and generation.get("do_sample", True)
         wanted = max(defaults["num_candidates"], 3 * num_replies)

@@ -32,7 +32,7 @@ def _abilities(elicit: EmoElicitorPipeline, writer: Writer | None) -> schemas.Ab
         default_reaction=elicit.positive_reaction,
         can_predict=can_predict,
         can_rewrite=can_predict and (writer is not None or can_rewrite(elicit.tokenizer)),
-        strength=default_steering(elicit.model.config)["guidance_scale"] if can_guide else None,
+        strength=default_steering(elicit.model.config, elicit.tokenizer)["guidance_scale"] if can_guide else None,
         notices=EXPLANATIONS,
     )
 

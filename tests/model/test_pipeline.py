@@ -163,7 +163,7 @@ def test_a_checkpoints_own_defaults_come_between_the_callers_and_the_packages(ba
         request = make_request(model, tokenizer, "anger", **options)
         return request.num_candidates, request.guidance_scale, request.generation.get("temperature")
 
-    assert settings() == (16, 4, 0.8)
+    assert settings() == (16, 1, 0.8)
     model.config.steering = {"num_candidates": 5, "guidance_scale": 1.5, "temperature": 0.3}
     model.save_pretrained(tmp_path)
     model = AutoModel.from_pretrained(tmp_path)
@@ -173,10 +173,16 @@ def test_a_checkpoints_own_defaults_come_between_the_callers_and_the_packages(ba
     model.set_reactions(tokenizer, tokenizer.reactions)
     assert settings() == (5, 1.5, 0.3)
     model.set_reactions(tokenizer, ["anger", "relief"])
-    assert settings() == (16, 4, 0.8)
+    assert settings() == (16, 1, 0.8)
     model.config.steering = {"candidates": 5}
     with pytest.raises(ValueError, match="has candidates, but takes only"):
         settings()
+
+
+def test_a_label_is_guided_by_default_and_an_instruction_is_not(backbone):
+    model, tokenizer = tiny.new_model(backbone, **tiny.STEERABLE)
+    instructed = model.config.text_config.model_type == "llama"
+    assert make_request(model, tokenizer, "anger").guidance_scale == (1 if instructed else 4)
 
 
 def test_a_checkpoints_undertones_hold_until_the_caller_or_a_change_of_labels_ends_them(backbone_folder):
