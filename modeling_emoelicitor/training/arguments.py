@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
@@ -185,6 +186,9 @@ def parse_arguments(
         is_large = text.num_hidden_layers * text.hidden_size >= LARGE_BACKBONE
         if is_large and given.gradient_checkpointing is None:
             defaults["activation_checkpointing"] = True
+        sizes_are_given = any(re.match(r"--(per.device.train|gradient.acc)", word) for word in argv)
+        if is_large and device.type == "cpu" and not sizes_are_given:  # the same update, in a third of the memory
+            defaults.update(per_device_train_batch_size=5, gradient_accumulation_steps=3, per_device_eval_batch_size=5)
     if given.lora_rank:
         defaults["learning_rate"] = LORA_LEARNING_RATE
     parser.set_defaults(**defaults)

@@ -36,7 +36,7 @@ def train(argv: Sequence[str] | None = None) -> None:
         for split, limit in ((rows, data.max_train_samples), (validation, data.max_eval_samples))
     )
 
-    if arguments.device.type == "cpu":
+    if arguments.device.type == "cpu" and not arguments.activation_checkpointing:  # it trades memory for speed
         prepare_cpu_for_training(arguments.num_threads)
     set_seed(arguments.seed)
     model, tokenizer = starting_model(model_arguments, rows, mixed_precision=arguments.bf16 or arguments.fp16)

@@ -6,6 +6,7 @@ import pytest
 import tiny
 import torch
 from training.trainers import make_trainer
+from transformers import LlamaConfig
 
 from emoelicitor_cli import main
 from modeling_emoelicitor.training import add_lora
@@ -86,3 +87,11 @@ def test_recomputing_activations_gives_the_same_update_under_lora(backbone, tmp_
         return model.state_dict()
 
     torch.testing.assert_close(weights(True), weights(False))
+
+
+@pytest.mark.parametrize(("more", "sizes"), [("", (5, 3)), ("--per_device_train_batch_size 15", (15, 1))])
+def test_a_large_backbone_saves_memory_by_default(tmp_path, more, sizes):
+    LlamaConfig(hidden_size=2048, num_hidden_layers=24).save_pretrained(tmp_path)
+    arguments = parse_arguments(f"--data d --output_dir o --backbone {tmp_path} --use_cpu {more}".split())[2]
+    assert (arguments.per_device_train_batch_size, arguments.gradient_accumulation_steps) == sizes
+    assert arguments.activation_checkpointing
