@@ -28,7 +28,7 @@ def build_backbone(config: PreTrainedConfig) -> PreTrainedModel:
 
 def lower_layers(backbone: PreTrainedModel, depth: int) -> PreTrainedModel:
     """A view of a causal backbone's body, with its first `depth` layers and then its final norm."""
-    body = copy.copy(backbone.base_model)
+    body: Any = copy.copy(backbone.base_model)
     if "layers" not in body._modules:
         raise unsupported_backbone(backbone.config, "reaction_layer needs its blocks in a list named `layers`")
     body._modules = {**body._modules, "layers": nn.ModuleList([*body.layers][:depth])}
