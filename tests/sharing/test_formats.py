@@ -44,6 +44,17 @@ def test_a_causal_checkpoint_of_format_1_replies_as_it_did_then_and_is_saved_in_
         assert not [key for key in load_file(target / "model.safetensors") if key.startswith("backbone.layers")]
 
 
+def test_a_checkpoint_of_format_2_is_prompted_and_replies_as_it_was_then():
+    folder = CHECKPOINTS.with_name("format_2")
+    expected = json.loads((folder / "replies.json").read_text(encoding="utf-8"))
+    assert not any(AutoModel.from_pretrained(folder / "chat", output_loading_info=True)[1].values())
+    elicit, turns = pipeline("emotion-elicitation", model=folder / "chat", dtype=torch.float32), ["who", "the cat"]
+    assert tiny.prompts(elicit.tokenizer, [turns])["input_ids"][0].tolist() == expected["prompt"]
+    chat = as_conversation(turns)
+    assert elicit(chat, reaction="anger", do_sample=False, max_new_tokens=8)[0]["reply"] == expected["greedy"]
+    assert elicit.predict(chat, "you did so well") == [pytest.approx(p, abs=1e-5) for p in expected["predicted"]]
+
+
 def test_a_corpus_of_format_1_opens_and_a_newer_one_is_refused(tmp_path):
     assert len(load_corpus(CORPUS)["train"]) > 0
     card = shutil.copytree(CORPUS, tmp_path / "corpus") / "README.md"
