@@ -29,7 +29,7 @@ from .draft_words import (
 )
 
 MIN_KEPT_SHARE = 0.6  # of the draft's content words
-MAX_NEW_WORDS, NEW_WORDS_SHARE = 2, 0.2  # a few, and more in a longer draft
+MAX_NEW_WORDS, NEW_WORDS_SHARE = 2, 0.2  # more in a longer draft, and none around bare figures
 STEM_LETTERS = 5
 
 _CONTRACTIONS = {
@@ -213,7 +213,7 @@ def _in_content(new: Statement, old: Statement, context: Statement) -> str | Non
     if len(everything & new.stems) < MIN_KEPT_SHARE * len(everything):
         return "keeps too few of the draft's words"
     added = set(new.of_kind("content")) - old.stems - context.stems
-    if len(added) > MAX_NEW_WORDS + NEW_WORDS_SHARE * len(content):
+    if len(added) > min(MAX_NEW_WORDS, len(content)) + NEW_WORDS_SHARE * len(content):
         return f"adds {', '.join(sorted(added))}"
     mine, theirs = old.owned_by("my", "our"), old.owned_by("your") | context.owned_by("my")
     if swapped := new.owned_by("my", "our") & (theirs - mine) or new.owned_by("your") & (mine - theirs):

@@ -44,6 +44,7 @@ CHANGED = [
     ("Maybe on Sunday.", "Happy to, on Sunday."),
     ("Cash is fine, cards are not accepted.", "Cards are fine, cash is not accepted."),
     ("Friday. Bring your passport.", "Friday would be lovely."),
+    ("$175. By Friday.", "I see you've already paid $175. Thank you for settling before Friday."),
     ("Use your car.", "Please use my car."),
     ("Mail help@shop.example.", "Please mail info@shop.example."),
 ]
