@@ -1,6 +1,6 @@
 """The notebook and the docs' code blocks. Pushes go to a Hub on loopback.
 
-They run on a starter with a small backbone and untrained heads, since the real one would take half an hour.
+They run on a starter with a tiny backbone and untrained heads, since the real one would take half an hour.
 A block that needs outside data or a long run is fenced as `sh`, and is left out.
 """
 
@@ -20,6 +20,7 @@ from processes import ROOT
 from safetensors.torch import save_file
 
 from modeling_emoelicitor import starter
+from modeling_emoelicitor.safety import SafetyGuard, SafetyWeights
 
 pytestmark = pytest.mark.hub
 BLOCK = re.compile(r"^```(python|bash)\n(.*?)^```", re.S | re.M)
@@ -27,15 +28,16 @@ PAGES = [page for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")] if BLOCK
 
 
 @pytest.fixture(scope="module")
-def small_starter(tmp_path_factory):
+def small_starter(backbone_folder, tmp_path_factory):
     """Puts it where `starter_checkpoint` looks for the real one, in a cache of its own."""
     cache, build = tmp_path_factory.mktemp("assets"), starter._build
-    steering = starter.STARTER.steering | {"num_candidates": 3, "stop_after_characters": 10}
-    small = replace(starter.STARTER, backbone="HuggingFaceTB/SmolLM2-135M-Instruct", revision=None, steering=steering)
+    settings = starter.STARTER.settings | {"reaction_layer": 1}
+    small = replace(starter.STARTER, backbone=str(backbone_folder("llama")), revision=None, settings=settings)
+    save_file(starter.trained_heads(starter.untrained(small)[0]).state_dict(), cache / "heads")
     try:
-        save_file(starter.trained_heads(starter.untrained(small)[0]).state_dict(), cache / "heads")
+        SafetyGuard(SafetyWeights.from_file(starter.SAFETY))
     except OSError as error:
-        pytest.skip(f"{small.backbone} does not download here: {error}")
+        pytest.skip(f"pretrained models do not download here: {error}")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_ASSETS_CACHE", str(cache))
         patch.setattr(starter, "cached_assets_path", partial(cached_assets_path, assets_dir=cache))
