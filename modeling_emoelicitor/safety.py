@@ -15,6 +15,7 @@ import torch
 from safetensors import safe_open
 from torch import Tensor, nn
 from transformers import AutoModel, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.utils import cached_file
 
 DISTRESS_REPLY = (
     "I'm so sorry that things are this hard, and I'm glad you said something. You matter, and you don't have to face "
@@ -23,6 +24,7 @@ DISTRESS_REPLY = (
     "tell a person you trust how you feel, and ask them to stay with you."
 )
 
+ENCODER_FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
 TASKS = ("distress", "unsafe")
 # Any run of 25 tokens stands whole in some window.
 WINDOW_TOKENS, WINDOW_OVERLAP = 64, 24
@@ -121,9 +123,11 @@ class SafetyGuard:
 
 
 def load_encoder(settings: Mapping[str, Any]) -> tuple[PreTrainedTokenizerBase, PreTrainedModel]:
-    name, revision = settings["encoder"], settings["revision"]
-    tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, split_special_tokens=True)
-    return tokenizer, AutoModel.from_pretrained(name, revision=revision, dtype=torch.float32).requires_grad_(False)
+    # From a folder, since by name transformers asks the Hub about even a pinned revision that is in the cache.
+    files = [cached_file(settings["encoder"], name, revision=settings["revision"]) for name in ENCODER_FILES]
+    folder = Path(str(files[0])).parent
+    tokenizer = AutoTokenizer.from_pretrained(folder, split_special_tokens=True)
+    return tokenizer, AutoModel.from_pretrained(folder, dtype=torch.float32).requires_grad_(False)
 
 
 def user_passages(conversation: Sequence[Mapping[str, str]]) -> list[str]:

@@ -22,7 +22,8 @@ def recomputed(model, inputs, steps, guidance=1.0):
         if step == 0:
             scores[model.generation_config.eos_token_id] = -torch.inf
         ids, types = torch.cat([ids, scores.argmax().view(1, 1)], 1), torch.cat([types, types[:, -1:]], 1)
-    return ids[0, -steps:].tolist()
+    tokens, settings = ids[0, -steps:].tolist(), model.generation_config
+    return [settings.pad_token_id if settings.eos_token_id in tokens[:i] else token for i, token in enumerate(tokens)]
 
 
 @pytest.mark.parametrize("latents", LATENTS)

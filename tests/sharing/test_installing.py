@@ -14,6 +14,6 @@ def test_the_wheel_holds_every_module_and_the_starter(tmp_path):
         path.relative_to(ROOT).as_posix()
         for package in ("modeling_emoelicitor", "emoelicitor_cli", "data_builder")
         for path in (ROOT / package).rglob("*")
-        if path.suffix in (".py", ".safetensors")
+        if path.suffix in (".py", ".safetensors", ".html", ".js", ".css")
     }
     assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info" not in name} == expected

@@ -181,7 +181,7 @@ def test_the_latest_request_wins_and_old_results_go(page, demo):
     best.get_by_role("button", name="Copy").press("Enter")
     expect(best).to_contain_text("Copied")
     assert page.evaluate("navigator.clipboard.readText()") == HAPPY
-    page.get_by_label("Strength").press("ArrowLeft")
+    page.get_by_label("Strength").press("ArrowRight")
     expect(best).to_be_hidden()
 
 
