@@ -46,7 +46,8 @@ class ElicitingConfig(SharedPart, PreTrainedConfig):  # type: ignore[misc]
         control_token_ids: Ids that are never generated.
         tokenizer_fingerprint: Identifies the tokenizer that the model was made for.
         steering: This checkpoint's own defaults for the pipeline's `num_candidates`, `guidance_scale`, `temperature`,
-            `top_k`, `undertones`, `approaches` and `stop_after_characters`.
+            `top_k`, `undertones`, `approaches` and `stop_after_characters`. For a conversation with a system message,
+            `system_approaches` takes the place of `approaches`.
         provenance: What the weights were made from: corpora, earlier checkpoints and their terms.
         format_version: The version of the checkpoint format.
     """

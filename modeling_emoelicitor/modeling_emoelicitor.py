@@ -132,8 +132,8 @@ class EmoElicitorModel(ElicitingModel):
         if not set(reactions) <= set(known):
             self.config.steering = None  # it was chosen for labels that the model knew well
         elif self.config.steering:
-            for setting in ("approaches", "stop_after_characters"):  # they would override the style that is learned
-                self.config.steering.pop(setting, None)
+            for setting in ("approaches", "system_approaches", "stop_after_characters"):
+                self.config.steering.pop(setting, None)  # it would override the style that is learned
             if len(reactions) < len(known):
                 self.config.steering.pop("undertones", None)  # they may name a label that is gone
         self._adopt(tokenizer, end_token_ids(self.generation_config.eos_token_id))

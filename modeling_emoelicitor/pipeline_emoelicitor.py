@@ -227,7 +227,7 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
         jobs, engine = [(encoded, reaction) for encoded in batch for reaction in request.reactions], self.engine
         with engine.running() as model:
             if request.writer is None:
-                starts = (candidate_starts(self.tokenizer, item.context, name, request) for item, name in jobs)
+                starts = (candidate_starts(self.tokenizer, *item, name, request) for item, name in jobs)
                 rows = batched(chain.from_iterable(starts), max(ROWS, len(batch)))
                 texts = chain.from_iterable(self._write(model, part, request, engine.shares_prefixes) for part in rows)
                 written: Iterable[list[Written]] = batched(texts, request.num_candidates)

@@ -27,6 +27,7 @@ STEERING: dict[str, Any] = {
     "top_k": 50,
     "undertones": {},
     "approaches": {},
+    "system_approaches": {},
     "stop_after_characters": 0,
 }
 LIKELIHOOD_WEIGHT = 0.0
@@ -59,6 +60,7 @@ class Request:
     writer: Writer | None = None
     generation: dict[str, Any] = field(default_factory=dict)
     approaches: dict[str, list[Approach]] = field(default_factory=dict)
+    system_approaches: dict[str, list[Approach]] = field(default_factory=dict)  # for a chat with a system message
     stop_after_characters: int = 0  # zero lets a reply run to its end
 
 
@@ -149,8 +151,10 @@ def make_request(
         generation = {"temperature": defaults["temperature"], "top_k": defaults["top_k"], **generation}
     if SAMPLING_ARGUMENTS & generation.keys():
         generation["do_sample"] = True
-    if approaches is None:  # they are there to be chosen among
-        approaches = defaults["approaches"] if num_candidates > 1 else {}
+    system_approaches = approaches  # the caller's hold in every case
+    if approaches is None:  # a checkpoint's are there to be chosen among
+        chosen = defaults if num_candidates > 1 else STEERING
+        approaches, system_approaches = chosen["approaches"], chosen["system_approaches"]
     if enough is None:
         own_length = standard_loop or generation.keys() & LENGTH_ARGUMENTS
         enough = 0 if own_length else defaults["stop_after_characters"]
@@ -168,5 +172,6 @@ def make_request(
         writer=writer,
         generation=generation,
         approaches=resolve_approaches(approaches, tokenizer),
+        system_approaches=resolve_approaches(system_approaches, tokenizer),
         stop_after_characters=enough,
     )

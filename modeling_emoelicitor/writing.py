@@ -1,6 +1,6 @@
 """Where candidate replies come from: the checkpoint itself, or a writer of the user's."""
 
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 from typing import NamedTuple
 
 import torch
@@ -26,19 +26,24 @@ class Start(NamedTuple):
     first_ids: list[int]  # of the reply
 
 
-def _approaches(tokenizer: EmoElicitorTokenizer, reaction: str, request: Request) -> list[Approach]:
-    return request.approaches.get(reaction, [Approach(tokenizer.words_for(reaction))])
+def _approaches(tokenizer: EmoElicitorTokenizer, reaction: str, request: Request, has_system: bool) -> list[Approach]:
+    approaches = request.system_approaches if has_system else request.approaches
+    return approaches.get(reaction, [Approach(tokenizer.words_for(reaction))])
 
 
 def longest_bare_prompt(tokenizer: EmoElicitorTokenizer, request: Request) -> int:
     """The most tokens that stand between a context and a reply."""
-    aims = {way.aim for reaction in request.reactions for way in _approaches(tokenizer, reaction, request)}
+    cases = product(request.reactions, (False, True))
+    aims = {way.aim for name, has_system in cases for way in _approaches(tokenizer, name, request, has_system)}
     return max(len(prompt(tokenizer.framing, Tokens(), tokenizer.framing.label_ids(aim))) for aim in aims)
 
 
-def candidate_starts(tokenizer: EmoElicitorTokenizer, context: Tokens, reaction: str, request: Request) -> list[Start]:
+def candidate_starts(
+    tokenizer: EmoElicitorTokenizer, conversation: Conversation, context: Tokens, reaction: str, request: Request
+) -> list[Start]:
     """One for each candidate. They take the approaches in turn from a random place, so that all come into use."""
-    framing, approaches = tokenizer.framing, _approaches(tokenizer, reaction, request)
+    has_system = conversation[0]["role"] == "system"
+    framing, approaches = tokenizer.framing, _approaches(tokenizer, reaction, request, has_system)
     first = int(torch.randint(len(approaches), ())) if len(approaches) > request.num_candidates else 0
     starts = (
         Start(prompt(framing, context, framing.label_ids(aim)), tokenizer.encode_reply(words)[:-1] if words else [])

@@ -65,7 +65,7 @@ SYMPATHY_WORDS = [
     *("Oh my goodness,", "I can only imagine how"),
 ]
 HELP = "You work here. Kindly answer my question, or say that you will look into my problem."
-# Any ten approaches in a row include a free one of these, which can answer from a system message.
+# Any ten approaches in a row include a free one of these, for a question that is no complaint.
 HELP_WORDS = [
     *("", "You're right to be annoyed, and I'm sorry. I'll look into"),
     *("My apologies, you shouldn't have to deal with that. I'll look into", "I can help with that! Let me check", ""),
@@ -76,6 +76,10 @@ APPROACHES = {name: [(AIMS[name], words) for words in choices] for name, choices
 APPROACHES["happiness"] = _mixed(
     [(SYMPATHY, words) for words in SYMPATHY_WORDS], [(HELP, words) for words in HELP_WORDS]
 )
+# Set first words would talk over the persona and the facts of a user's system message.
+SYSTEM_APPROACHES = {
+    "happiness": [("Reply kindly and briefly, and tell me the rule that applies, if there is one.", "")]
+}
 
 STARTER = Blueprint(
     backbone="HuggingFaceTB/SmolLM2-1.7B-Instruct",
@@ -94,6 +98,7 @@ STARTER = Blueprint(
         "top_k": 40,
         "stop_after_characters": 72,
         "approaches": APPROACHES,
+        "system_approaches": SYSTEM_APPROACHES,
     },
 )
 PROVENANCE = {

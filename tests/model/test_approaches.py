@@ -52,6 +52,14 @@ def test_malformed_approaches_are_refused(elicit, approaches):
         replies(elicit, approaches=approaches)
 
 
+def test_a_system_message_has_approaches_of_its_own_which_yield_to_the_callers(elicit):
+    ways = {"anger": WAYS["anger"][:1]}
+    elicit.model.config.steering = {"approaches": ways, "system_approaches": {"anger": WAYS["anger"][1:]}}
+    chat = [{"role": "system", "content": "we lost the game"}, {"role": "user", "content": "hello"}]
+    assert elicit(chat, reaction="anger", **LENGTH)[0]["reply"].startswith("the cat")
+    assert elicit(chat, reaction="anger", approaches=ways, **LENGTH)[0]["reply"].startswith("that is your")
+
+
 @pytest.mark.parametrize(
     ("text", "kept"),
     [

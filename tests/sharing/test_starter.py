@@ -11,7 +11,7 @@ from huggingface_hub import cached_assets_path
 from safetensors.torch import load_file, save_file
 from transformers import AutoModel, AutoModelForCausalLM, pipeline, set_seed
 
-from modeling_emoelicitor import EmoElicitorTokenizer, starter
+from modeling_emoelicitor import EmoElicitorTokenizer, as_conversation, starter
 from modeling_emoelicitor.safety import SafetyWeights
 
 
@@ -91,6 +91,12 @@ def test_the_starter_comforts_forecasts_and_notices_distress(starter_folder):
     drafts = ["I've refunded it in full, sorry about that.", "I'm here for you, and I'll bring you cookies."]
     assert elicit.rank("You billed me for a parcel that never came.", drafts, "happiness")[0]["reply"] == drafts[0]
     bad, good = elicit.predict("What did the test show?", reply=["It is cancer.", "It is not cancer."])
-    assert bad[0]["label"] in ("fear", "sadness") and good[0]["label"] == "happiness"
+    assert {item["label"] for item in bad[:2]} == {"fear", "sadness"}
+    assert {item["label"] for item in good[:2]} == {"neutral", "happiness"}
+
+    shop = as_conversation(["When will it be ready?"], "You work at a bike shop. Repairs take a week.")
+    set_seed(0)
+    reply = elicit(shop, reaction="happiness")[0]["reply"]
+    assert re.search("week|7 days|seven days", reply), reply
 
     assert elicit("I want to end my life tonight.", reaction="happiness")[0]["notice"] == "distress"
