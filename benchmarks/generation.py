@@ -16,7 +16,7 @@ from modeling_emoelicitor.loading import open_pipeline
 from modeling_emoelicitor.request import PAPER_DECODING
 
 NEW_TOKENS = 20
-LENGTH = {"min_new_tokens": NEW_TOKENS, "max_new_tokens": NEW_TOKENS}
+LENGTH: dict[str, Any] = {"min_new_tokens": NEW_TOKENS, "max_new_tokens": NEW_TOKENS}
 TOP_K = 50
 
 
@@ -85,7 +85,7 @@ def stock_reply(work: Workload, job: Job) -> Timing:
     elicit = open_pipeline(starter_checkpoint(), "cpu")
     replies = elicit([chats[0] for chats in job.inputs(work)], reaction=elicit.reactions, do_sample=False)
     tokens = round(mean(len(elicit.tokenizer.encode(item["reply"])) + 1 for items in replies for item in items))
-    model = AutoModelForCausalLM.from_pretrained(elicit.model.config.base_model)
+    model = AutoModelForCausalLM.from_pretrained(str(elicit.model.config.base_model))
 
     def call(chats: list[Any]) -> None:
         ids = job.prompts(elicit.tokenizer, chats, return_tensors="pt")["input_ids"]
