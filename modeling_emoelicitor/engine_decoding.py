@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
-from transformers import Cache, GenerationConfig, LogitsProcessorList, TemperatureLogitsWarper, TopKLogitsWarper
+from transformers import (
+    Cache,
+    GenerationConfig,
+    LogitsProcessorList,
+    SuppressTokensAtBeginLogitsProcessor,
+    TemperatureLogitsWarper,
+    TopKLogitsWarper,
+)
 
 from .engine_cache import ReservedLayer
 from .layout import LABEL, REPLIER
@@ -75,7 +82,7 @@ def _sample(scores: Tensor) -> Tensor:
     return torch.searchsorted(cumulative, draws)[:, 0]
 
 
-def _without_top_k(processors: LogitsProcessorList) -> tuple[Processor, Processor, int | None]:
+def _without_top_k(processors: LogitsProcessorList) -> tuple[Any, Processor, int | None]:
     """Temperature and top-k, where they come last, need only the k best scores and not the whole vocabulary's."""
     if not processors or type(processors[-1]) is not TopKLogitsWarper:
         return processors, LogitsProcessorList(), None
@@ -125,6 +132,8 @@ def decode(
             tokens = best.gather(1, _sample(on_best(input_ids, scores.gather(1, best)))[:, None])[:, 0]
         else:
             tokens = _sample(scores) if generation_config.do_sample else scores.max(-1).indices
+        # That rule is for the first token alone, but would search the vocabulary at every step.
+        on_all = LogitsProcessorList(rule for rule in on_all if type(rule) is not SuppressTokensAtBeginLogitsProcessor)
         column = input_ids.new_full((rows,), generation_config.pad_token_id).index_copy_(0, live, tokens)
         input_ids = torch.cat([input_ids, column[:, None]], 1)
 

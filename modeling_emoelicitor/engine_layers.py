@@ -56,6 +56,7 @@ class Product(nn.Module):
 class FastXLNetLayer(CachedXLNetLayer):
     def __init__(self, layer: Any, norm: nn.Module, feed_forward: nn.Module, dtype: torch.dtype) -> None:
         nn.Module.__init__(self)
+        self.training = False  # a new module is in training mode, and this one would drop values
         self.index, self.rel_attn, self.ff, self.dtype = layer.index, layer.rel_attn, feed_forward, dtype
         attention = layer.rel_attn
         self.project = Product([attention.q, attention.k, attention.v], [], dtype, True).forward  # type: ignore

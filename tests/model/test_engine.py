@@ -43,6 +43,16 @@ def test_a_write_to_any_one_value_is_seen(backbone):
             )
 
 
+def test_the_engine_drops_nothing_out(backbone):
+    model, tokenizer = tiny.random_model(backbone)
+    for module in model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0.5
+    inputs = tiny.prompts(tokenizer)
+    logits = engine_logits(model.train(), inputs)
+    torch.testing.assert_close(logits, model.eval()(**inputs).logits, atol=1e-4, rtol=1e-4)
+
+
 def test_a_write_through_a_tensor_that_was_taken_earlier_is_seen(backbone):
     model, tokenizer = tiny.random_model(backbone)
     inputs, weights = tiny.prompts(tokenizer), model.state_dict()
