@@ -5,9 +5,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
-import httpx
 import pytest
 import tiny
+from huggingface_hub.utils import httpx
 from playwright.sync_api import expect, sync_playwright
 
 from emoelicitor_cli import main

@@ -8,10 +8,10 @@ import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import httpx
 import pytest
 import tiny
 import tiny_gguf
+from huggingface_hub.utils import httpx
 
 from emoelicitor_cli import main
 from modeling_emoelicitor import as_conversation
