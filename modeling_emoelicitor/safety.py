@@ -17,6 +17,8 @@ from torch import Tensor, nn
 from transformers import AutoModel, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import cached_file
 
+from .batching import batched
+
 DISTRESS_REPLY = (
     "I'm so sorry that things are this hard, and I'm glad you said something. You matter, and you don't have to face "
     "this alone. If you might hurt yourself, or already have, please call your local emergency number now. You can "
@@ -115,8 +117,7 @@ class SafetyGuard:
         windows = [token_windows(self.tokenizer, text) for text in texts]
         distinct = sorted(dict.fromkeys(itertools.chain.from_iterable(windows)), key=len)
         scores: dict[tuple[int, ...], float] = {}
-        for start in range(0, len(distinct), BATCH_SIZE):
-            batch = distinct[start : start + BATCH_SIZE]
+        for batch in batched(distinct, BATCH_SIZE):
             logits = window_logits(self.encoder, batch, *self.head)[:, TASKS.index(task)]
             scores.update(zip(batch, logits.sigmoid().tolist(), strict=True))
         return [max((scores[window] for window in of_text), default=0.0) for of_text in windows]

@@ -193,7 +193,7 @@ def prompted_replies(
         output = model.generate(**inputs.to(model.device), max_new_tokens=32, do_sample=False)
         written = tokenizer.batch_decode(output[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
         texts.update(zip(batch, (text.strip().partition("\n")[0] for text in written), strict=True))
-    return [[texts[i + j] for j in range(len(feelings))] for i in range(0, len(chats), len(feelings))]
+    return list(batched((texts[index] for index in range(len(chats))), len(feelings)))
 
 
 def _feeling(reaction: str) -> str:
