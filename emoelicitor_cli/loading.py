@@ -44,7 +44,8 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 
 def add_device_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="cpu, cuda, cuda:1 and so on; the best at hand by default")
-    parser.add_argument("--dtype", choices=["auto", "float32", "bfloat16"], default="auto", help="auto is the fastest")
+    types = ["auto", "float32", "bfloat16", "int8"]
+    parser.add_argument("--dtype", choices=types, default="auto", help="auto is the fastest that the checkpoint allows")
 
 
 def add_decoding_options(parser: argparse.ArgumentParser) -> None:

@@ -3,6 +3,7 @@
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from . import loading
 from .baselines import RecurrentConfig, RecurrentModel
 from .configuration_emoelicitor import TASK, EmoElicitorConfig
 from .conversation import as_conversation
@@ -26,7 +27,7 @@ for _config, _model in ((EmoElicitorConfig, EmoElicitorModel), (RecurrentConfig,
     AutoConfig.register(_config.model_type, _config)
     AutoModel.register(_config, _model)
     AutoTokenizer.register(_config, EmoElicitorTokenizer)
-PIPELINE_REGISTRY.register_pipeline(TASK, EmoElicitorPipeline, pt_model=AutoModel, type="text")
+PIPELINE_REGISTRY.register_pipeline(TASK, EmoElicitorPipeline, pt_model=loading.AutoModel, type="text")
 
 # With these, a saved checkpoint carries its code.
 EmoElicitorConfig.register_for_auto_class()

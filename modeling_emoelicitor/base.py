@@ -41,6 +41,7 @@ class ElicitingModel(SharedModel, PreTrainedModel, GenerationMixin):  # type: ig
     config: ElicitingConfig
     reaction_head: ReactionHead | None
     accepts_loss_kwargs = True
+    opened_by_pipeline = False  # by name, so that no caller handed it in
 
     @classmethod
     def _supports_default_dynamic_cache(cls) -> bool:

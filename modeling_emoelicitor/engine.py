@@ -1,22 +1,19 @@
 """The inference engine, which a pipeline owns: a model's own forward passes, on faster layers where there are some."""
 
-import copy
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Protocol
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
-from transformers.pytorch_utils import Conv1D
+from torch import nn
 
 from .base import ElicitingModel
-from .engine_layers import FastLlamaLayer, FastXLNetLayer, Product
+from .engine_backbone import PackedBackbone
+from .engine_weights import lending
 from .hardware import fastest_dtype, has_onednn
+from .layout import Tokens
 
 PACKED_FAMILIES = ("llama", "gpt2", "xlnet")
-# Modules that the view leaves as they are: the output layer has its own way, and the others are small or unused.
-UNPACKED = ("lm_head", "auxiliary", "posterior", "reaction_head", "quality_head", "safety")
 
 
 class Engine(Protocol):
@@ -35,11 +32,26 @@ def choose_dtype(model: ElicitingModel) -> torch.dtype:
     return torch.float32 if model.device.type == "cpu" else model.dtype
 
 
-def choose_engine(model: ElicitingModel, dtype: torch.dtype) -> Engine:
-    """Chosen for each call, since a model can be moved or given adapters in between."""
-    family = getattr(getattr(model.config, "text_config", None), "model_type", None)
-    if family in PACKED_FAMILIES and has_onednn(model.device, dtype) and all(map(_is_plain, model.modules())):
-        return PackedEngine(model, dtype)
+def can_use_int8(model: ElicitingModel) -> bool:
+    return _family(model) == "llama" and has_onednn(model.device, torch.float32)
+
+
+def choose_engine(
+    model: ElicitingModel, dtype: torch.dtype, calibration: Tokens | None = None, last: Engine | None = None
+) -> Engine:
+    """Chosen for each call, since a model can be moved or given adapters in between.
+
+    Args:
+        calibration: A typical text. With one, a Llama backbone computes in 8 bits.
+        last: The engine of the last call, which serves again if it still fits.
+    """
+    if _family(model) in PACKED_FAMILIES and has_onednn(model.device, dtype) and all(map(_is_plain, model.modules())):
+        fits = isinstance(last, PackedEngine) and (last.model, last.dtype, last.calibration) == (
+            model,
+            dtype,
+            calibration,
+        )
+        return last if last and fits else PackedEngine(model, dtype, calibration)
     return StockEngine(model, dtype)
 
 
@@ -63,50 +75,32 @@ class StockEngine:
 class PackedEngine:
     """For x86 processors. It runs a view of the model, which shares its parameters and has other layers."""
 
-    def __init__(self, model: ElicitingModel, dtype: torch.dtype) -> None:
-        self.model, self.dtype, self.family = model, dtype, model.config.text_config.model_type
-        self.shares_prefixes = self.family != "gpt2"
+    def __init__(self, model: ElicitingModel, dtype: torch.dtype, calibration: Tokens | None = None) -> None:
+        self.model, self.dtype, self.calibration = model, dtype, calibration
+        self.shares_prefixes = _family(model) != "gpt2"
+        self.backbone: PackedBackbone | None = None
+
+    def forget(self) -> None:
+        self.backbone = None
 
     @contextmanager
     def running(self) -> Iterator[ElicitingModel]:
         model: Any = self.model.eval() if self.model.training else self.model
-        view: Any = self._view(model)
-        if self.family == "gpt2":  # its output layer needs float32
-            view.embed = lambda input_ids, types: model.embed(input_ids, types).to(self.dtype)
-        else:
-            self._pack_vocabulary(view)
+        with lending, torch.inference_mode():
+            backbone = self.backbone
+            if backbone is None or not backbone.is_current(model.backbone):
+                self.backbone = backbone = PackedBackbone(model, self.dtype, self.calibration)
+                for loan in backbone.loans:
+                    loan.borrowers.add(self)
         with torch.inference_mode():
-            yield view
+            yield backbone.view_of(model)
 
-    def _view(self, module: Any, name: str = "") -> nn.Module:
-        if module is None or name in UNPACKED:
-            return module
-        if isinstance(module, (nn.Linear, Conv1D)):
-            return Product.of([module], self.dtype, transposed=isinstance(module, Conv1D))
-        if type(module).__name__ == "LlamaDecoderLayer":
-            return FastLlamaLayer(module, self.dtype)
-        if type(module).__name__ == "CachedXLNetLayer":
-            return FastXLNetLayer(module, self._view(module.rel_attn.layer_norm), self._view(module.ff), self.dtype)
-        view = copy.copy(module)
-        view._modules = {name: self._view(child, name) for name, child in module._modules.items()}
-        if isinstance(module, nn.LayerNorm) or type(module).__name__ == "LlamaRMSNorm" or name == "wpe":
-            view._parameters = {name: value.detach().to(self.dtype) for name, value in module._parameters.items()}
-        return view
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"backbone": None}
 
-    def _pack_vocabulary(self, view: Any) -> None:
-        """The output layer, which is often the embedding table too. That is then looked up in the values kept."""
-        table, bias = view.get_input_embeddings().weight, view.output_bias.detach()
-        output = table if self.family == "xlnet" else view.backbone.get_output_embeddings().weight
-        product = Product([output], [], self.dtype, keep=output is table)
-        if product.loan and output is table:
-            (table,) = product.loan.originals or []
-        types = view.type_embedding.weight.detach()
 
-        def embed(input_ids: Tensor, token_types: Tensor) -> Tensor:
-            return (F.embedding(input_ids, table) + types[token_types]).to(self.dtype)
-
-        view.embed = embed
-        view.word_logits = lambda states: product(states)[..., : len(bias)] + bias
+def _family(model: ElicitingModel) -> str | None:
+    return getattr(getattr(model.config, "text_config", None), "model_type", None)
 
 
 def _is_plain(module: nn.Module) -> bool:

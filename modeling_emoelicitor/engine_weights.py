@@ -7,13 +7,13 @@ This file holds every private operation of torch that the engine needs.
 
 import ctypes
 import mmap
-import sys
 import threading
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
@@ -26,8 +26,16 @@ METADATA = {
     *(Tensor.is_floating_point, Tensor.numel, Tensor.size, Tensor.dim, Tensor.__len__),
 }
 
+# Linux describes each page of the process there. An entry's top three bits are: present, swapped, from a file.
+PAGE_MAP, ABSENT, PRESENT_FROM_FILE = Path("/proc/self/pagemap"), 0b000, 0b101
+
 # Threads may share a model, and a parameter must not be seen half lent.
-_lending = threading.RLock()
+lending = threading.RLock()
+
+
+class Borrower(Protocol):
+    def forget(self) -> None:
+        """Drops all that was worked out from a loan, which has ended."""
 
 
 class BorrowedParameter(nn.Parameter):
@@ -36,7 +44,7 @@ class BorrowedParameter(nn.Parameter):
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func not in METADATA:
-            with _lending:
+            with lending:
                 for value in tree_leaves((args, kwargs)):
                     if isinstance(value, cls):
                         value.loan.give_back()
@@ -56,6 +64,7 @@ class Loan:
     """Parameters that are held as one packed (outputs, inputs) matrix, one below the other.
 
     Args:
+        dtype: The packed matrix's. For int8, which needs calibrating, the borrower sets `packed`.
         transposed: The parameters are (inputs, ...), not (outputs, ...).
         keep: Keep the values as they are too, in `originals`. A narrower `dtype` always does, to lose nothing.
     """
@@ -63,17 +72,19 @@ class Loan:
     def __init__(self, parameters: Sequence[Tensor], dtype: torch.dtype, transposed: bool, keep: bool) -> None:
         # The parameters hold the loan. Held in turn, they would outlive their model until the next collection.
         self.parameters, self.dtype, self.transposed = [*map(weakref.ref, parameters)], dtype, transposed
+        self.borrowers: weakref.WeakSet[Borrower] = weakref.WeakSet()
         values = [parameter.detach() for parameter in parameters]
         matrices = [value.flatten(1).T if transposed else value.flatten(1) for value in values]
         self.sizes = [len(matrix) for matrix in matrices]
-        joined = torch.cat(matrices) if len(matrices) > 1 else matrices[0].contiguous()
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(joined.to(dtype), TYPICAL_ROWS)
+        self.packed: Any = None
+        if dtype != torch.int8:
+            joined = torch.cat(matrices) if len(matrices) > 1 else matrices[0].contiguous()
+            self.packed = torch.ops.mkldnn._reorder_linear_weight(joined.to(dtype), TYPICAL_ROWS)
         self.originals = values if keep or dtype != values[0].dtype else None
         for parameter, value in zip(parameters, values, strict=True):
             parameter.data = value.new_full((), torch.nan).expand(value.shape)
             parameter.__class__, parameter.loan = BorrowedParameter, self  # type: ignore[attr-defined]
-            if self.originals is None:
-                _unmap(value)
+            release_pages(value)
 
     def give_back(self) -> None:
         with torch.inference_mode(False), torch.no_grad():
@@ -87,13 +98,15 @@ class Loan:
             parameter.__class__ = nn.Parameter
             del parameter.loan  # type: ignore[attr-defined]
             parameter.data = value.view(parameter.shape)
+        for borrower in list(self.borrowers):
+            borrower.forget()
 
 
 def borrow(
     parameters: Sequence[Tensor], dtype: torch.dtype, transposed: bool = False, keep: bool = False
 ) -> Loan | None:
     """The loan of these parameters. There is none while another tensor shares their memory, and could write to it."""
-    with _lending, torch.inference_mode(False):
+    with lending, torch.inference_mode(False):
         loan = getattr(parameters[0], "loan", None)
         if loan and loan.dtype == dtype and [id(lent()) for lent in loan.parameters] == [*map(id, parameters)]:
             return loan
@@ -110,14 +123,30 @@ def packed_product(values: Tensor, packed: Tensor, bias: Tensor | None) -> Tenso
     return torch.ops.mkldnn._linear_pointwise.default(values, packed, bias, "none", [], "")
 
 
-def _unmap(value: Tensor) -> None:
-    """Lets go of a weight that was mapped from its file. Its pages would count as ours while the file stays mapped."""
-    if sys.platform != "linux" or value.untyped_storage().resizable():
+class Int8Matrix:
+    """Whole numbers (outputs, inputs), and for each output the step that they count."""
+
+    def __init__(self, levels: Tensor, steps: Tensor) -> None:
+        self.packed = torch.ops.onednn.qlinear_prepack(levels, [TYPICAL_ROWS, levels.shape[1]])
+        self.steps, self.zero_points = steps.float(), torch.zeros(len(steps), dtype=torch.long)
+
+    def times(self, levels: Tensor, dtype: torch.dtype) -> Tensor:
+        """The product with int8 `levels` (rows, inputs), which are overwritten."""
+        unsigned = levels.view(torch.uint8).bitwise_xor_(128)  # adds 128: only unsigned inputs have a fast kernel
+        return torch.ops.onednn.qlinear_pointwise.default(
+            unsigned, 1.0, 128, self.packed, self.steps, self.zero_points, None, 1.0, 0, dtype, "none", [], ""
+        )
+
+
+def release_pages(value: Tensor) -> None:
+    """Takes a weight that is mapped from its file out of resident memory. Reading it brings it back."""
+    first, last = -(-value.data_ptr() // mmap.PAGESIZE), (value.data_ptr() + value.nbytes) // mmap.PAGESIZE
+    if first >= last or value.untyped_storage().resizable() or not PAGE_MAP.exists():
         return
-    start = -(-value.data_ptr() // mmap.PAGESIZE) * mmap.PAGESIZE
-    end = (value.data_ptr() + value.nbytes) // mmap.PAGESIZE * mmap.PAGESIZE
-    for line in Path("/proc/self/maps").read_bytes().splitlines() if start < end else []:
-        span, _, _, _, inode = line.split()[:5]
-        first, last = (int(address, 16) for address in span.split(b"-"))
-        if int(inode) and first <= start and end <= last:
-            ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)
+    with PAGE_MAP.open("rb", buffering=0) as file:
+        file.seek(8 * first)
+        flags = np.frombuffer(file.read(8 * (last - first)), np.uint64) >> 61
+    # A page that was written to is no longer the file's, and would be lost.
+    if len(flags) == last - first and ((flags == ABSENT) | (flags == PRESENT_FROM_FILE)).all():
+        start, size = ctypes.c_void_p(first * mmap.PAGESIZE), ctypes.c_size_t((last - first) * mmap.PAGESIZE)
+        ctypes.CDLL(None).madvise(start, size, mmap.MADV_DONTNEED)

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+import transformers
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModel, PreTrainedConfig
+from transformers import AutoConfig, PreTrainedConfig
 from transformers.utils import cached_file
 
 from .base import ElicitingModel
@@ -18,6 +19,16 @@ from .tokenization_emoelicitor import EmoElicitorTokenizer
 # torch says only that its stream did not advance.
 NO_SPACE = re.compile(r"No space left|not enough space|quota exceeded|unexpected pos|file write failed|iostream error")
 FAILED_WRITE = re.compile(rf"{NO_SPACE.pattern}|\(os error \d+\)|cannot be opened|open file failed")
+
+
+class AutoModel(transformers.AutoModel):
+    """Opens a checkpoint for `transformers.pipeline`, which saves this class's name and looks it up in transformers."""
+
+    @classmethod
+    def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        model = super().from_pretrained(*args, **kwargs)
+        model.opened_by_pipeline = True
+        return model
 
 
 def open_config(name: str | os.PathLike, revision: str | None = None) -> PreTrainedConfig:
@@ -38,7 +49,7 @@ def open_checkpoint(
         if not cached_file(name, file, revision=revision, _raise_exceptions_for_missing_entries=False):
             raise FileNotFoundError(f"The checkpoint {name} lacks its tokenizer: there is no {file}.")
     try:
-        model = AutoModel.from_pretrained(name, revision=revision, **settings)
+        model = transformers.AutoModel.from_pretrained(name, revision=revision, **settings)
     except SafetensorError as error:
         raise OSError(f"The weight file of {name} is damaged or cut short ({error}).") from None
     try:
@@ -66,4 +77,8 @@ def open_pipeline(name: str | os.PathLike, device: str | None = None, dtype: str
             torch.empty(0, device=device)
         except (RuntimeError, AssertionError) as error:
             raise ValueError(f"The device {device!r} cannot be used: {error}") from None
-    return EmoElicitorPipeline(*open_checkpoint(name), device=device, dtype=getattr(torch, dtype, dtype))
+    model, tokenizer = open_checkpoint(name)
+    model.opened_by_pipeline = True
+    if dtype == "int8":
+        return EmoElicitorPipeline(model, tokenizer, device=device, dtype="auto", int8=True)
+    return EmoElicitorPipeline(model, tokenizer, device=device, dtype=getattr(torch, dtype, dtype))

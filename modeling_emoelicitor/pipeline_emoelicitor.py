@@ -13,8 +13,9 @@ from .base import ElicitingModel
 from .batching import batched
 from .conversation import Conversation
 from .drafts import reword_drafts
-from .engine import Engine, choose_dtype, choose_engine
+from .engine import Engine, can_use_int8, choose_dtype, choose_engine
 from .engine_cache import cache_bytes_a_token
+from .engine_int8 import CALIBRATION_CHAT
 from .hub import SharedPipeline
 from .layout import Context, Tokens, prompt
 from .pipeline_inputs import as_messages, as_replies, is_one_conversation, naming_conversation
@@ -52,6 +53,11 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
 
     A string is a one-turn conversation, a list of role/content messages is one conversation, and a list of either is
     a batch. Any other iterable is a stream, and gives an iterator.
+
+    Args:
+        dtype: The type to compute in. "auto" is the fastest.
+        int8: Multiply in 8 bits. By default this is so for a checkpoint that is opened by name, with `dtype="auto"`,
+            and allows it in `config.int8`, as the starter does. The model's own weights stay exact.
     """
 
     _load_tokenizer: Any = True
@@ -64,6 +70,7 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
         model: ElicitingModel,
         tokenizer: EmoElicitorTokenizer | None = None,
         dtype: torch.dtype | str | None = None,
+        int8: bool | None = None,
         **kwargs: Any,
     ) -> None:
         model.check_tokenizer(tokenizer)
@@ -73,10 +80,22 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
             self.compute_dtype = choose_dtype(self.model)
         elif dtype is not None:
             self.compute_dtype = getattr(torch, dtype) if isinstance(dtype, str) else dtype
+        if int8 and not can_use_int8(self.model):
+            raise ValueError("int8 needs a Llama backbone on an x86 processor with AVX2.")
+        # A model that the caller handed in computes with the weights that it has, unless they ask for less.
+        by_default = dtype == "auto" and self.model.opened_by_pipeline and getattr(self.model.config, "int8", False)
+        self.int8 = bool(by_default and can_use_int8(self.model) if int8 is None else int8)
+        self._engine: Engine | None = None
 
     @property
     def engine(self) -> Engine:
-        return choose_engine(self.model, self.compute_dtype)
+        calibration = self._calibration if self.int8 else None
+        self._engine = engine = choose_engine(self.model, self.compute_dtype, calibration, self._engine)
+        return engine
+
+    @cached_property
+    def _calibration(self) -> Tokens:
+        return self.tokenizer.framing.context(CALIBRATION_CHAT)
 
     @cached_property
     def guard(self) -> SafetyGuard | None:
