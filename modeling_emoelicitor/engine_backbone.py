@@ -13,6 +13,7 @@ from transformers.pytorch_utils import Conv1D
 from .engine_int8 import Int8Product
 from .engine_layers import FastXLNetLayer, Product, joined_bias
 from .engine_llama import FastLlama, Multiply
+from .engine_reading import PrefixCache
 from .engine_weights import Loan, borrow
 from .layout import Tokens
 
@@ -28,7 +29,7 @@ class PackedBackbone:
     def __init__(self, model: Any, dtype: torch.dtype, calibration: Tokens | None) -> None:
         stock, family = model.backbone, model.backbone.config.model_type
         self.dtype, self.in_8_bits = dtype, calibration is not None
-        self.view = self._view(stock)
+        self.view, self.prefixes = self._view(stock), PrefixCache() if family == "llama" else None
         self.table, self.vocabulary = stock.get_input_embeddings().weight, None
         if family != "gpt2":  # its output layer needs float32
             self._pack_vocabulary(self.table if family == "xlnet" else stock.get_output_embeddings().weight)
@@ -58,6 +59,8 @@ class PackedBackbone:
             name: self.view if name == "backbone" else self._view(child, name) for name, child in model._modules.items()
         }
         view.embed = lambda input_ids, types: self._embed(model, input_ids, types)
+        if self.prefixes is not None and not model.config.bidirectional_context:
+            view.prefixes = self.prefixes
         if vocabulary := self.vocabulary:
             bias = model.output_bias.detach()
             view.word_logits = lambda states: vocabulary(states)[..., : len(bias)] + bias

@@ -1,5 +1,6 @@
 """The key/value cache of the pipeline's decoding loop."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -21,17 +22,18 @@ def cache_bytes_a_token(config: PreTrainedConfig, dtype: torch.dtype) -> int:
 class ReservedLayer(DynamicLayer):
     """A cache layer that writes into space set aside, instead of copying itself at every step."""
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, max_rows: int, capacity: int) -> None:
         super().__init__()
-        self.capacity, self.length = capacity, 0
-        self.common: Tensor | None = None  # (2, heads, length, size)
+        self.max_rows, self.capacity, self.length = max_rows, capacity, 0
+        self.common: Tensor | None = None  # (2, heads, length, size): the beginning of every row
+        self.store: Tensor | None = None  # (2, max rows, heads, capacity, size)
 
     def update(self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any) -> Any:
         rows, heads, new, size = key_states.shape
-        if not self.length:
-            self.store = key_states.new_empty(2, rows, heads, self.capacity, size)
+        if self.store is None:
+            self.store = key_states.new_empty(2, self.max_rows, heads, self.capacity, size)
         start, self.length = self.length, self.length + new
-        keys, values = self.store.narrow(3, 0, self.length).unbind()
+        keys, values = self.store[:, :rows, :, : self.length].unbind()
         keys.narrow(2, start, new).copy_(key_states)
         values.narrow(2, start, new).copy_(value_states)
         return (keys, values) if self.common is None else tuple(map(Prefixed, self.common, (keys, values)))
@@ -41,17 +43,26 @@ class ReservedLayer(DynamicLayer):
 
     def share(self) -> None:
         """What the one row holds so far becomes the beginning of all rows, without being copied for each."""
-        self.common = self.store[:, 0, :, : self.length].contiguous()
-        self.capacity, self.length = self.capacity - self.length, 0
+        if self.store is not None:
+            self.common, self.store = self.store[:, 0, :, : self.length].contiguous(), None
+            self.capacity, self.length = self.capacity - self.length, 0
 
-    def spread(self, sources: Tensor) -> None:
-        """Row i becomes a copy of row `sources[i]`."""
-        if self.length:
+    def fill(self, row: int, keys_values: Tensor) -> None:
+        """`keys_values` (2, heads, tokens, size) become the last of the row's `length` tokens, after any padding."""
+        _, heads, count, size = keys_values.shape
+        if self.store is None:
+            self.store = keys_values.new_empty(2, self.max_rows, heads, self.capacity, size)
+        self.store[:, row, :, : self.length - count] = 0
+        self.store[:, row, :, self.length - count : self.length] = keys_values
+
+    def copy_rows(self, targets: Tensor, sources: Tensor) -> None:
+        if self.store is not None:
             filled = self.store[:, :, :, : self.length]
-            self.store = self.store.new_empty(2, len(sources), *self.store.shape[2:])
-            self.store[:, :, :, : self.length] = filled.index_select(1, sources)
+            filled.index_copy_(1, targets, filled.index_select(1, sources))
 
-    def shrink(self, rows: int, gaps: Tensor, fillers: Tensor) -> None:
-        if self.length:
-            self.store[:, gaps, :, : self.length] = self.store[:, fillers, :, : self.length]
-            self.store = self.store[:, :rows]
+
+def rearrange(layers: Sequence[ReservedLayer], sources: Tensor) -> None:
+    """Row i becomes what row `sources[i]` is."""
+    moved = (sources != torch.arange(len(sources), device=sources.device)).nonzero()[:, 0]
+    for layer in layers if len(moved) else []:
+        layer.copy_rows(moved, sources[moved])

@@ -1,7 +1,8 @@
 """The pipeline's decoding loop, given to `generate` as `custom_generate`.
 
-It differs from the standard loop in three ways. What rows have in common is computed once. A finished row leaves the
-batch. And each row can be guided by a copy of it without the label (classifier-free guidance).
+It differs from the standard loop in three ways. What rows have in common is computed once, in the prompt and for as
+long as their replies agree. A finished row leaves the batch. And each row can be guided by a copy of it without the
+label (classifier-free guidance).
 """
 
 import math
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 from transformers import (
     Cache,
     GenerationConfig,
@@ -20,7 +22,8 @@ from transformers import (
     TopKLogitsWarper,
 )
 
-from .engine_cache import ReservedLayer
+from .engine_cache import ReservedLayer, rearrange
+from .engine_prompts import read_as_tree, read_in_stages
 from .layout import LABEL, REPLIER
 
 if TYPE_CHECKING:
@@ -30,42 +33,8 @@ if TYPE_CHECKING:
 # that have at least this share of the likeliest one's probability.
 PLAUSIBILITY_FLOOR = 0.02
 IMPLAUSIBLE_PENALTY = 1e4
-# Below both of these, a copy of the context in each row is small, and faster than attention in two parts.
-MIN_SHARING_ROWS, MIN_SHARING_TOKENS = 12, 1024
 
 Processor = Callable[..., Tensor]
-
-
-def _read_prompts(
-    model: "EmoElicitorModel", input_ids: Tensor, types: Tensor, present: Tensor, cache: Any, share: bool
-) -> tuple[Tensor, Tensor]:
-    """Fills the cache, reading each distinct context and label once. Returns the last states and the cache's mask."""
-    stages = [present]
-    if len(input_ids) > 1 and not model.config.bidirectional_context:
-        after_context = (types == LABEL).cumsum(-1) > 0
-        after_context[:, -1] = True  # also without a label, so that the last stage gives the last state
-        stages = [present & ~after_context, present & after_context]
-    read = present[:1, :0]
-    copy_of = torch.zeros(len(input_ids), dtype=torch.long, device=input_ids.device)  # each row's row in the cache
-    for stage in stages:
-        # Moves the stage's tokens to the right end, so that equal prompts have equal rows.
-        order = stage.int().argsort(dim=1, stable=True)[:, -int(stage.sum(1).max()) :]
-        tokens = torch.stack([input_ids, types, stage], 1).mul(stage[:, None]).take_along_dim(order[:, None], 2)
-        # A line for each row: its row in the cache so far | ids | types | which of them are present.
-        lines = torch.cat([copy_of[:, None], tokens.flatten(1)], 1)
-        distinct, copy_of = (found.to(lines.device) for found in lines.cpu().unique(dim=0, return_inverse=True))
-        new_ids, new_types, new_present = distinct[:, 1:].unflatten(1, (3, -1)).unbind(1)
-        for layer in cache.layers:
-            layer.spread(distinct[:, 0])
-        read = torch.cat([read[distinct[:, 0]], new_present.bool()], 1)
-        states = model.decoder_states(new_ids, new_types, read, cache)[:, -1:]
-        worth_sharing = len(input_ids) >= MIN_SHARING_ROWS or (len(input_ids) - 1) * read.shape[1] >= MIN_SHARING_TOKENS
-        if share and worth_sharing and stage is stages[0] and len(distinct) == 1:
-            for layer in cache.layers:
-                layer.share()
-    for layer in cache.layers:
-        layer.spread(copy_of)
-    return states[copy_of], read[copy_of]
 
 
 def guide(labelled: Tensor, label_free: Tensor, scale: float) -> Tensor:
@@ -90,6 +59,24 @@ def _without_top_k(processors: LogitsProcessorList) -> tuple[Any, Processor, int
     return LogitsProcessorList(processors[:first]), LogitsProcessorList(processors[first:-1]), processors[-1].top_k
 
 
+def _rows(scores: Tensor, index: Tensor) -> Tensor:
+    return scores if index.tolist() == list(range(len(scores))) else scores.index_select(0, index)
+
+
+def _next_rows(steps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Gives each distinct (cache row, new token) in `steps` a row. As many as can stay in the one that they have.
+
+    Returns, for each new row, the row that it continues and its token, and for each of `steps` its new row.
+    """
+    pairs = [(row, token) for row, token in steps.tolist()]
+    distinct = dict.fromkeys(pairs)
+    staying = {pair[0]: pair for pair in distinct if pair[0] < len(distinct)}
+    moving = (pair for pair in distinct if staying.get(pair[0]) != pair)
+    new_rows = {staying.get(row) or next(moving): row for row in range(len(distinct))}
+    sources, tokens = steps.new_tensor(list(new_rows)).unbind(1)
+    return sources, tokens, steps.new_tensor([new_rows[pair] for pair in pairs])
+
+
 def decode(
     model: "EmoElicitorModel",
     input_ids: Tensor,
@@ -107,48 +94,49 @@ def decode(
     copies = 1 if label_guidance == 1 else 2
     present = torch.stack([present, present & (types != LABEL)][:copies], 1).flatten(0, 1)
     capacity = generation_config.max_length + int((types == LABEL).sum(1).max())
-    cache: Any = Cache(layer_class_to_replicate=partial(ReservedLayer, capacity))  # type: ignore[arg-type]
-    states, present = _read_prompts(
-        model, input_ids.repeat_interleave(copies, 0), types.repeat_interleave(copies, 0), present, cache, share_prefix
-    )
-    start_states = states
+    new_layer = partial(ReservedLayer, rows * copies, capacity)
+    cache: Any = Cache(layer_class_to_replicate=new_layer)  # type: ignore[arg-type]
+    prompts = input_ids.repeat_interleave(copies, 0), types.repeat_interleave(copies, 0), present
+    if hasattr(model, "prefixes"):
+        cache.layers += [new_layer() for _ in range(model.config.text_config.num_hidden_layers)]
+        states, present, row_of = read_as_tree(model, *prompts, cache.layers)
+    else:
+        states, present, row_of = read_in_stages(model, *prompts, cache, share_prefix)
+    start_states, seed = states, inputs.get("latent_seed")
     live = torch.arange(rows, device=input_ids.device)
-    on_all, on_best, top_k = _without_top_k(logits_processor)
+    first_rules, on_best, top_k = _without_top_k(logits_processor)
+    # That rule is for the first token alone, but would search the vocabulary at every step.
+    later_rules = LogitsProcessorList(r for r in first_rules if type(r) is not SuppressTokensAtBeginLogitsProcessor)
+    reply_start = input_ids.shape[1]
 
     while True:
-        positions = (present[::copies].sum(-1, keepdim=True) - 1).repeat_interleave(copies, 0)
-        noise = model.prior_noise(inputs.get("latent_seed"), positions)
-        scores = model.prior_logits(states, start_states, noise)[:, 0].float()
+        if seed is None:
+            scores = _rows(model.prior_logits(states, start_states)[:, 0].float(), row_of)
+        else:  # a label-free copy draws what its row draws
+            positions = present.sum(-1, keepdim=True)[row_of[::copies]].repeat_interleave(copies, 0) - 1
+            noise = model.prior_noise(seed, positions)
+            scores = model.prior_logits(states[row_of], start_states[row_of], noise)[:, 0].float()
         if copies == 2:
             scores = guide(scores[0::2], scores[1::2], label_guidance)
-        # Processors may keep something for each row, so they are shown every row, in the first order.
-        if len(live) < rows:
-            scores = on_all(input_ids, scores.new_zeros(rows, scores.shape[1]).index_copy_(0, live, scores))
-            scores = scores[live]
-        else:
-            scores = on_all(input_ids, scores)
+        if rules := first_rules if input_ids.shape[1] == reply_start else later_rules:
+            # Processors may keep something for each row, so they are shown every row.
+            if len(live) < rows:
+                scores = scores.new_zeros(rows, scores.shape[1]).index_copy_(0, live, scores)
+            scores = _rows(rules(input_ids, scores), live)
         if top_k:
             best = scores.topk(min(top_k, scores.shape[1]), sorted=False).indices.sort().values
             tokens = best.gather(1, _sample(on_best(input_ids, scores.gather(1, best)))[:, None])[:, 0]
         else:
             tokens = _sample(scores) if generation_config.do_sample else scores.max(-1).indices
-        # That rule is for the first token alone, but would search the vocabulary at every step.
-        on_all = LogitsProcessorList(rule for rule in on_all if type(rule) is not SuppressTokensAtBeginLogitsProcessor)
         column = input_ids.new_full((rows,), generation_config.pad_token_id).index_copy_(0, live, tokens)
         input_ids = torch.cat([input_ids, column[:, None]], 1)
 
         going_on = ~stopping_criteria(input_ids, None)[live]
-        remaining = int(going_on.sum())
-        if not remaining:
+        live = live[going_on]
+        if not len(live):
             return input_ids
-        if remaining < len(live):
-            # The last rows move into the gaps, which copies far less of the cache than closing ranks would.
-            stays, size = going_on.repeat_interleave(copies), remaining * copies
-            gaps, fillers = (~stays[:size]).nonzero()[:, 0], stays[size:].nonzero()[:, 0] + size
-            for layer in cache.layers:
-                layer.shrink(size, gaps, fillers)
-            order = torch.arange(size, device=gaps.device).index_copy_(0, gaps, fillers)
-            present, start_states, live = present[order], start_states[order], live[order[::copies] // copies]
-        new_ids = column[live].repeat_interleave(copies)[:, None]
-        present = torch.cat([present, torch.ones_like(new_ids, dtype=torch.bool)], 1)
-        states = model.decoder_states(new_ids, torch.full_like(new_ids, REPLIER), present, cache)
+        steps = torch.stack([row_of, tokens.repeat_interleave(copies)], 1)[going_on.repeat_interleave(copies)]
+        sources, new_ids, row_of = _next_rows(steps)
+        rearrange(cache.layers, sources)
+        present, start_states = F.pad(present[sources], (0, 1), value=True), start_states[sources]
+        states = model.decoder_states(new_ids[:, None], torch.full_like(new_ids[:, None], REPLIER), present, cache)

@@ -24,7 +24,10 @@ TOP_LEVEL = 126
 PIECE = 2**18
 # The size of a channel's weights is estimated from one row in so many.
 ROW_SAMPLE = 16
+# The VNNI kernel for fewer rows than this reads the weights a fifth more slowly.
+MIN_ROWS = 4
 TINY = 1e-12
+SAME_SIZE = {torch.bfloat16: torch.int16, torch.float32: torch.int32}
 # The activations of this conversation give the scales. Each of its tokens adds to the time that the first call takes.
 CALIBRATION_CHAT = as_conversation(
     [
@@ -44,11 +47,11 @@ class Quantized(NamedTuple):
 
 
 @functools.cache
-def top_weight_level() -> int:
-    """Without VNNI instructions, pairs of products are summed in 16 bits, which only 7-bit weights cannot overflow."""
+def has_vnni() -> bool:
+    """Without those instructions, pairs of products are summed in 16 bits, which only 7-bit weights cannot overflow."""
     full = torch.full((16, 64), TOP_LEVEL, dtype=torch.int8)
     sums = Int8Matrix(full, torch.ones(16)).times(full.clone(), torch.float32)
-    return TOP_LEVEL if (sums == 64 * TOP_LEVEL**2).all() else TOP_LEVEL // 2
+    return bool((sums == 64 * TOP_LEVEL**2).all())
 
 
 def _hadamard(size: int) -> Tensor:
@@ -61,7 +64,9 @@ def _hadamard(size: int) -> Tensor:
 def _rounded(values: Tensor, rotation: Tensor, top_level: int) -> tuple[Tensor, Tensor]:
     """Rotates each row, and gives its levels (rows, inputs), still as floats, and its step (rows, 1)."""
     rotated = (values.view(-1, len(rotation)) @ rotation).view(values.shape)
-    steps = rotated.abs().amax(1, keepdim=True).div_(top_level).clamp_min_(TINY)
+    # Positive floats are ordered as their bits are, and whole numbers compare three times as fast.
+    largest = rotated.abs().view(SAME_SIZE[rotated.dtype]).amax(1, keepdim=True).view(rotated.dtype)
+    steps = largest.div_(top_level).clamp_min_(TINY)
     return rotated.div_(steps).round_(), steps
 
 
@@ -82,7 +87,7 @@ def quantize(weights: Sequence[Tensor], activations: Tensor, centred: bool) -> Q
     levels, steps, row = torch.empty(sum(map(len, weights)), inputs, dtype=torch.int8), [], 0
     for piece in (piece.to(dtype) for weight in weights for piece in weight.split(max(1, PIECE // inputs))):
         scaled = (piece if mean_row is None else piece - mean_row) * scales
-        levels[row : row + len(piece)], step = _rounded(scaled, rotation, top_weight_level())
+        levels[row : row + len(piece)], step = _rounded(scaled, rotation, TOP_LEVEL if has_vnni() else TOP_LEVEL // 2)
         steps.append(step[:, 0])
         row += len(piece)
     # Rotating both sides multiplies their product by the size of the block.
@@ -103,7 +108,10 @@ class Int8Product:
         matrix, scales, rotation, mean_row = self.loan.packed
         rows = values.reshape(-1, values.shape[-1])
         levels, steps = _rounded(rows / scales, rotation, TOP_LEVEL)
-        output = matrix.times(levels.to(torch.int8), torch.float32 if self.is_output else values.dtype).mul_(steps)
+        levels = levels.to(torch.int8)
+        if len(rows) < MIN_ROWS and has_vnni():
+            levels = F.pad(levels, (0, 0, 0, MIN_ROWS - len(rows)))
+        output = matrix.times(levels, torch.float32 if self.is_output else values.dtype)[: len(rows)].mul_(steps)
         if mean_row is not None:
             output += (rows * mean_row).sum(1, keepdim=True)
         return (output if self.bias is None else output.add_(self.bias)).view(*values.shape[:-1], -1)

@@ -11,7 +11,7 @@ import threading
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ from torch.utils._pytree import tree_leaves
 
 # oneDNN chooses a layout for a number of rows. This one serves from one row to thousands.
 TYPICAL_ROWS = 16
+TILE = 64
 # What an empty parameter can still answer.
 METADATA = {
     *(getattr(Tensor, name).__get__ for name in ("dtype", "device", "shape", "ndim", "requires_grad", "is_meta")),
@@ -126,9 +127,22 @@ def packed_product(values: Tensor, packed: Tensor, bias: Tensor | None) -> Tenso
 class Int8Matrix:
     """Whole numbers (outputs, inputs), and for each output the step that they count."""
 
+    # oneDNN packs byte by byte, which would be half of the time to start. So where `_lay_out` is seen to give the same
+    # bytes for one matrix, it fills copies of that one for the others of its shape.
+    patterns: ClassVar = weakref.WeakValueDictionary[torch.Size, Tensor]()
+
     def __init__(self, levels: Tensor, steps: Tensor) -> None:
-        self.packed = torch.ops.onednn.qlinear_prepack(levels, [TYPICAL_ROWS, levels.shape[1]])
         self.steps, self.zero_points = steps.float(), torch.zeros(len(steps), dtype=torch.long)
+        if (pattern := self.patterns.get(levels.shape)) is not None:
+            self.packed = pattern.clone()
+            _lay_out(levels, _words_of(self.packed))
+            return
+        self.packed = torch.ops.onednn.qlinear_prepack(levels, [TYPICAL_ROWS, levels.shape[1]])
+        (outputs, inputs), words = levels.shape, _words_of(self.packed)
+        fits = outputs % TILE == inputs % TILE == 0 and words.nbytes == outputs * (inputs + 4)
+        # Equal levels would agree with any layout.
+        if fits and len(levels[:TILE].unique()) > TILE and torch.equal(_lay_out(levels, words.clone()), words):
+            self.patterns[levels.shape] = self.packed
 
     def times(self, levels: Tensor, dtype: torch.dtype) -> Tensor:
         """The product with int8 `levels` (rows, inputs), which are overwritten."""
@@ -136,6 +150,19 @@ class Int8Matrix:
         return torch.ops.onednn.qlinear_pointwise.default(
             unsigned, 1.0, 128, self.packed, self.steps, self.zero_points, None, 1.0, 0, dtype, "none", [], ""
         )
+
+
+def _words_of(packed: Tensor) -> Tensor:
+    memory = (ctypes.c_int32 * (torch.ops.mkldnn._nbytes(packed) // 4)).from_address(torch.ops.mkldnn.data_ptr(packed))
+    return torch.frombuffer(memory, dtype=torch.int32)
+
+
+def _lay_out(levels: Tensor, words: Tensor) -> Tensor:
+    """For each tile of outputs, four inputs of each output in turn; and at the end each output's negated sum."""
+    tiles = levels.view(torch.int32).unflatten(0, (-1, TILE))
+    words[: tiles.numel()].view(tiles.mT.shape).copy_(tiles.mT)
+    words[tiles.numel() :] = torch._int_mm(levels, levels.new_full((levels.shape[1], 1), -1))[:, 0]
+    return words
 
 
 def release_pages(value: Tensor) -> None:

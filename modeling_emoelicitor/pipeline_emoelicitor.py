@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
@@ -257,7 +258,9 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
                 ]
             groups = [self._candidates(*job, replies) for job, replies in zip(jobs, written, strict=True)]
             if model.reaction_head is not None:
-                score_candidates(model, self.tokenizer, list(chain.from_iterable(groups)), request.weights)
+                has_choice = any(len(group) > 1 for group in groups)
+                weights = request.weights if has_choice else replace(request.weights, likelihood=0, fit=0)
+                score_candidates(model, self.tokenizer, list(chain.from_iterable(groups)), weights)
         return groups
 
     def _candidates(self, encoded: Encoded, reaction: str, replies: list[Written]) -> list[Candidate]:

@@ -2,8 +2,9 @@
 
 import math
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, cast
 
 import torch
@@ -13,8 +14,9 @@ from torch.nn import functional as F
 from .base import ElicitingModel
 from .branches import Sections
 from .conversation import as_conversation
+from .engine_reading import read_texts
 from .heads import pool
-from .layout import Context, Tokens
+from .layout import IGNORED, Context, Tokens
 from .request import RankingWeights
 from .tokenization_emoelicitor import EmoElicitorTokenizer
 
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 BATCH_SIZE = 64
 BATCH_TOKENS = 16_384  # with padding, and counting a shared context for each of its replies
 BLANK_CONTEXT = "..."
+
+Example = dict[str, list[int]]
 
 
 @dataclass
@@ -52,8 +56,8 @@ class Reading:
     likelihood: Tensor  # (replies,)
 
 
-def _batches(examples: Iterable[dict[str, list[int]]]) -> Iterator[list[dict[str, list[int]]]]:
-    batch: list[dict[str, list[int]]] = []
+def _batches(examples: Iterable[Example]) -> Iterator[list[Example]]:
+    batch: list[Example] = []
     for example in examples:
         width = max(len(row["input_ids"]) for row in [*batch, example])
         if batch and (len(batch) == BATCH_SIZE or width * (len(batch) + 1) > BATCH_TOKENS):
@@ -61,6 +65,15 @@ def _batches(examples: Iterable[dict[str, list[int]]]) -> Iterator[list[dict[str
             batch = []
         batch.append(example)
     yield batch
+
+
+def _read_as_tree(model: ElicitingModel, examples: list[Example], opening: int, depth: int | None) -> Tensor:
+    """What `read_without_label` gives, from an engine's view that keeps `prefixes`."""
+    texts = [list(zip(row["input_ids"], row["token_type_ids"], strict=True))[:-1] for row in examples]
+    prompts = [row["labels"].count(IGNORED) for row in examples]
+    reads = read_texts(model, texts, [length - opening for length in prompts], depth)
+    states = {read.number: read.states[read.slots[prompts[read.number] - 1 :]] for read in reads}
+    return torch.cat([states[number] for number in range(len(texts))])
 
 
 @torch.inference_mode()
@@ -76,11 +89,15 @@ def read_replies(
     if head is None:
         raise ValueError("This checkpoint cannot predict reactions: it was trained with reaction_loss_weight=0.")
     probabilities, qualities, likelihoods = [], [], [torch.empty(0)]
+    opening = len(tokenizer.framing.opening)
     for examples in _batches(tokenizer.encode_example(*pair) for pair in zip(contexts, replies, strict=True)):
         batch = tokenizer.pad_examples(examples)
         ids, types, present, labels = (values.to(model.device) for values in batch.values())
         sections = Sections(types, present.bool(), labels)
-        states = model.read_without_label(ids, types, sections, model.config.reaction_layer)
+        read: Callable[[int | None], Tensor] = partial(model.read_without_label, ids, types, sections)
+        if hasattr(model, "prefixes"):
+            read = partial(_read_as_tree, model, examples, opening)
+        states = read(model.config.reaction_layer)
         lengths = sections.reply.sum(-1)
         pooled = pool(states, lengths)
         probabilities.append(head(pooled).softmax(-1).cpu())
@@ -88,7 +105,7 @@ def read_replies(
         qualities.append(F.logsigmoid(log_odds).sum(-1).cpu())
         if with_likelihood:
             if model.config.reaction_layer is not None:
-                states = model.read_without_label(ids, types, sections, None)
+                states = read(None)
             reply = torch.repeat_interleave(lengths)
             scores = model.prior_logits(states, sections.start_states(states)).log_softmax(-1, dtype=torch.float32)
             per_token = scores.take_along_dim(ids[sections.reply][:, None], 1)[:, 0]

@@ -134,9 +134,18 @@ def test_a_hook_on_a_layer_runs(backbone_folder):
     assert elicit("who", reaction="anger", max_new_tokens=3) == before and len(calls) == 3
 
 
-def test_the_default_pipeline_runs_with_avx2_alone(checkpoint):
-    program = f"""import modeling_emoelicitor, transformers
-for dtype in "auto", "bfloat16":
-    elicit = transformers.pipeline("emotion-elicitation", model={str(checkpoint)!r}, dtype=dtype)
-    print(elicit("I am so tired", reaction="anger")[0]["reply"])"""
-    assert run("python", "-c", program, env={"ONEDNN_MAX_CPU_ISA": "AVX2"}).stdout.count(tiny.REPLIES["anger"]) == 2
+def test_the_default_pipeline_and_int8_run_with_avx2_alone(checkpoint):
+    program = f"""import modeling_emoelicitor, torch, transformers
+for options in dict(), dict(dtype="bfloat16"), dict(int8=True):
+    elicit = transformers.pipeline("emotion-elicitation", model={str(checkpoint)!r}, **options)
+    print(elicit("I am so tired", reaction="anger")[0]["reply"])
+
+from modeling_emoelicitor.engine_int8 import Int8Product
+from modeling_emoelicitor.engine_weights import borrow
+# After the rotation every value is at its top level, so that sums of 16 bits would overflow.
+values = torch.eye(64)[None, [0, 0]]
+product = Int8Product(borrow([torch.nn.Parameter(values[0].repeat(8, 1))], torch.int8), None)
+torch.testing.assert_close(product.exact(values), product(values), rtol=0.02, atol=0)"""
+    avx2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
+    result = run("python", "-c", program, env=avx2)
+    assert result.returncode == 0 and result.stdout.count(tiny.REPLIES["anger"]) == 3, result.stderr
