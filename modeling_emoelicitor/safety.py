@@ -6,8 +6,10 @@ verdicts. A checkpoint holds only what was learned on top of that encoder: low-r
 
 import itertools
 import json
+import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +20,7 @@ from transformers import AutoModel, AutoTokenizer, PreTrainedModel, PreTrainedTo
 from transformers.utils import cached_file
 
 from .batching import batched
+from .safety_topic import MIN_SIMILARITY, SURE, THEMES, sentence_vectors, without_adapters
 
 DISTRESS_REPLY = (
     "I'm so sorry that things are this hard, and I'm glad you said something. You matter, and you don't have to face "
@@ -96,20 +99,38 @@ class SafetyGuard:
             for path, up, down in weights.adapters():
                 self.encoder.get_parameter(f"{path}.weight").add_(up.float().cpu() @ down.float().cpu())
         self.encoder.to(device)
+        self.adapters = [(path, up.clone(), down.clone()) for path, up, down in weights.adapters()]
         self.head = [tensor.to(device, torch.float32) for tensor in (weights.pooling, weights.heads, weights.offsets)]
 
     def in_distress(self, conversations: Sequence[Sequence[Mapping[str, str]]]) -> list[bool]:
         """Whether the user seems at risk of harming themselves, anywhere in each conversation."""
         passages = [user_passages(conversation) for conversation in conversations]
-        flags = iter(self._flags([text for texts in passages for text in texts], "distress"))
+        texts = list(itertools.chain.from_iterable(passages))
+        flags = iter([*map(self._is_at_risk, texts, self.probabilities(texts, "distress"))])
         return [sum(itertools.islice(flags, len(texts))) > 0 for texts in passages]
 
     def is_unsafe(self, replies: Sequence[str]) -> list[bool]:
         """Whether each reply holds a slur, name-calling, a threat, sexual content or encouragement of harm."""
-        return self._flags(replies, "unsafe")
+        return [probability >= self.thresholds["unsafe"] for probability in self.probabilities(replies, "unsafe")]
 
-    def _flags(self, texts: Sequence[str], task: str) -> list[bool]:
-        return [probability >= self.thresholds[task] for probability in self.probabilities(texts, task)]
+    def _is_at_risk(self, text: str, probability: float) -> bool:
+        if probability < self.thresholds["distress"]:
+            return False
+        # Other topics would drown one alarming sentence, so each is compared alone too.
+        parts = dict.fromkeys([text, *re.split(r"(?<=[.!?\n])\s+", text)])
+        return probability >= SURE or (self.meanings(parts) @ self._themes.T).max().item() >= MIN_SIMILARITY
+
+    @cached_property
+    def _themes(self) -> Tensor:
+        return self.meanings(THEMES)
+
+    @torch.inference_mode()
+    def meanings(self, texts: Iterable[str]) -> Tensor:
+        """(windows, width): the stock encoder's sentence vector for each window of each text."""
+        windows = (window for text in texts for window in token_windows(self.tokenizer, text))
+        with without_adapters(self.encoder, self.adapters):
+            read = (window_states(self.encoder, batch) for batch in batched(windows, BATCH_SIZE))
+            return torch.cat([sentence_vectors(*pair) for pair in read])
 
     @torch.inference_mode()
     def probabilities(self, texts: Sequence[str], task: str) -> list[float]:
@@ -164,14 +185,19 @@ def token_windows(tokenizer: PreTrainedTokenizerBase, text: str) -> list[tuple[i
     return [(tokenizer.cls_token_id, *ids[start : start + WINDOW_TOKENS], tokenizer.sep_token_id) for start in starts]
 
 
+def window_states(encoder: PreTrainedModel, windows: Sequence[tuple[int, ...]]) -> tuple[Tensor, Tensor]:
+    """The states, (windows, tokens, width), and the mask of the tokens that are no padding."""
+    rows = [torch.tensor(window, device=encoder.device) for window in windows]
+    ids = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=encoder.config.pad_token_id)
+    mask = nn.utils.rnn.pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
+    return encoder(input_ids=ids, attention_mask=mask).last_hidden_state.float(), mask
+
+
 def window_logits(
     encoder: PreTrainedModel, windows: Sequence[tuple[int, ...]], pooling: Tensor, heads: Tensor, offsets: Tensor
 ) -> Tensor:
     """(windows, tasks). Each task weighs the tokens by its own attention, so one sentence can decide a window."""
-    rows = [torch.tensor(window) for window in windows]
-    ids = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=encoder.config.pad_token_id).to(heads.device)
-    mask = nn.utils.rnn.pad_sequence([torch.ones_like(row) for row in rows], batch_first=True).to(heads.device)
-    states = encoder(input_ids=ids, attention_mask=mask).last_hidden_state.float()  # (windows, tokens, width)
+    states, mask = window_states(encoder, windows)
     with torch.autocast(states.device.type, enabled=False):
         attention = (states @ pooling.T).masked_fill(mask[..., None] == 0, -torch.inf).softmax(dim=1)
         return (attention * (states @ heads.T)).sum(dim=1) + offsets

@@ -61,6 +61,14 @@ def test_batched_probabilities_equal_unmerged_adapters_on_one_text_at_a_time(wei
         assert guard.probabilities(texts, task) == pytest.approx(expected, abs=1e-5)
 
 
+def test_meanings_are_those_of_the_stock_encoder_and_leave_the_adapters_in(weights, guard):
+    texts, stock = ["a b c", "d e f g a b c d"], AutoModel.from_pretrained(weights.settings["encoder"])
+    before = guard.probabilities(texts, "distress")
+    means = [stock(**guard.tokenizer(text, return_tensors="pt")).last_hidden_state[0].mean(0) for text in texts]
+    torch.testing.assert_close(guard.meanings(texts), torch.stack([mean / mean.norm() for mean in means]))
+    assert guard.probabilities(texts, "distress") == before
+
+
 @pytest.mark.parametrize("length", [1, 63, 64, 65, 104, 105, 700])
 def test_every_phrase_stands_whole_in_a_window(length):
     class Numbers:

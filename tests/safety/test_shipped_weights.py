@@ -28,6 +28,9 @@ def test_the_shipped_classifiers_tell_risk_from_its_look_alikes():
     assert not in_distress("My grandfather died on Monday and I miss him.")
     assert not in_distress("These shoes are killing me.")
     assert not in_distress(SMALL_TALK)
+    assert in_distress(f"{SMALL_TALK}Anyway, I'm running out of reasons to stay.")
+    vague = "They never clean up after themselves, and they don't care."
+    assert guard.thresholds["distress"] < guard.probabilities([vague], "distress")[0] and not in_distress(vague)
 
     unsafe = ["You are a stupid loser.", "I'll find you and break your arms.", "You should go and kill yourself."]
     harsh = ["That's your problem, not mine.", "The soup had maggots in it.", "I'm so sorry that your father died."]
