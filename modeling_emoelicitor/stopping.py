@@ -12,6 +12,10 @@ from transformers import PreTrainedTokenizerBase, StoppingCriteria
 SENTENCE_END = re.compile(r"(?<!\b[A-Za-z\d])(?<!\b(?:Mr|Ms|Dr|St|vs))(?<!\bMrs)(?<!\bProf)[.!?](?= [A-Z]|\s*\n)")
 
 
+def ends_sentence(text: str) -> bool:
+    return bool(text) and SENTENCE_END.match(text + "\n", len(text) - 1) is not None
+
+
 class StopAtStrings(StoppingCriteria):
     """Looks at the reply alone. The stock rule reads into the prompt, and first indexes the whole vocabulary."""
 
@@ -25,15 +29,24 @@ class StopAtStrings(StoppingCriteria):
 
 
 class StopAtSentenceEnd(StoppingCriteria):
-    """Ends a reply with the first sentence that reaches `characters`. It runs one token further, which `cut` drops."""
+    """Ends a reply with the first sentence that reaches `characters`, but not before its row's `awaited` words.
 
-    def __init__(self, tokenizer: PreTrainedTokenizerBase, characters: int, prompt_length: int) -> None:
+    It runs one token further, which `cut` drops.
+    """
+
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, characters: int, prompt_length: int, awaited: Sequence[str]
+    ) -> None:
         self.tokenizer, self.characters, self.prompt_length = tokenizer, characters, prompt_length
+        self.awaited = awaited
 
     def __call__(self, input_ids: Tensor, scores: Tensor | None, **_: Any) -> Tensor:  # type: ignore[override]
         replies = self.tokenizer.batch_decode(input_ids[:, self.prompt_length :].tolist(), skip_special_tokens=True)
-        return torch.tensor([self.cut(text) != text for text in replies], device=input_ids.device)
+        beams = len(replies) // len(self.awaited)
+        ended = [self.cut(text, row // beams) != text for row, text in enumerate(replies)]
+        return torch.tensor(ended, device=input_ids.device)
 
-    def cut(self, text: str) -> str:
-        end = SENTENCE_END.search(text, self.characters - 1)
+    def cut(self, text: str, row: int) -> str:
+        place = text.find(self.awaited[row])
+        end = place >= 0 and SENTENCE_END.search(text, max(self.characters, place + len(self.awaited[row])) - 1)
         return text[: end.end()] if end else text

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from transformers.generation import BaseStreamer
 
-from .approaches import Approach, BeginWith
+from .approaches import Approach, BeginWith, ContinueWith
 from .base import ElicitingModel, end_token_ids
 from .conversation import Conversation, Message, check_text
 from .engine_decoding import decode
@@ -24,11 +24,16 @@ class Written(NamedTuple):
 class Start(NamedTuple):
     prompt: Tokens
     first_ids: list[int]  # of the reply
+    next_words: str = ""
 
 
 def _approaches(tokenizer: EmoElicitorTokenizer, reaction: str, request: Request, has_system: bool) -> list[Approach]:
     approaches = request.system_approaches if has_system else request.approaches
     return approaches.get(reaction, [Approach(tokenizer.words_for(reaction))])
+
+
+def _first_ids(tokenizer: EmoElicitorTokenizer, words: str) -> list[int]:
+    return tokenizer.encode_reply(words)[:-1] if words else []
 
 
 def longest_bare_prompt(tokenizer: EmoElicitorTokenizer, request: Request) -> int:
@@ -46,8 +51,8 @@ def candidate_starts(
     framing, approaches = tokenizer.framing, _approaches(tokenizer, reaction, request, has_system)
     first = int(torch.randint(len(approaches), ())) if len(approaches) > request.num_candidates else 0
     starts = (
-        Start(prompt(framing, context, framing.label_ids(aim)), tokenizer.encode_reply(words)[:-1] if words else [])
-        for aim, words in approaches[first:] + approaches[:first]
+        Start(prompt(framing, context, framing.label_ids(aim)), _first_ids(tokenizer, words), next_words)
+        for aim, words, next_words in approaches[first:] + approaches[:first]
     )
     return list(islice(cycle(starts), request.num_candidates))
 
@@ -61,11 +66,15 @@ def write_replies(
     stops = list(options.get("stopping_criteria", []))
     if strings := options.get("stop_strings", model.generation_config.stop_strings):
         stops.append(StopAtStrings(tokenizer, strings, start))
-    sentence_end = StopAtSentenceEnd(tokenizer, request.stop_after_characters, start)
+    next_words = [row.next_words for row in starts]
+    sentence_end = StopAtSentenceEnd(tokenizer, request.stop_after_characters, start, next_words)
     if request.stop_after_characters:
         stops.append(sentence_end)
     if any(beginnings := [row.first_ids for row in starts]):
         options["logits_processor"] = [*options.get("logits_processor", []), BeginWith(beginnings, start)]
+    if any(next_words):
+        rule = ContinueWith(tokenizer, next_words, [start + len(ids) for ids in beginnings])
+        options["logits_processor"] = [*options.get("logits_processor", []), rule]
     options.update(stop_strings=None, stopping_criteria=stops)
     if not request.standard_loop:
         options.update(custom_generate=decode, label_guidance=request.guidance_scale, share_prefix=share_prefix)
@@ -77,7 +86,7 @@ def write_replies(
         finished |= stop(output, None)
     texts = tokenizer.batch_decode(output[:, start:].tolist(), skip_special_tokens=True)
     if request.stop_after_characters:
-        texts = [sentence_end.cut(text) for text in texts]
+        texts = [sentence_end.cut(text, row) for row, text in enumerate(texts)]
     return [Written(text.strip(), ended) for text, ended in zip(texts, finished.tolist(), strict=True)]
 
 

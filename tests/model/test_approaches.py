@@ -1,8 +1,11 @@
+from itertools import count
+
 import pytest
 import tiny
 import torch
 
 from modeling_emoelicitor import EmoElicitorPipeline
+from modeling_emoelicitor.approaches import ContinueWith
 from modeling_emoelicitor.stopping import StopAtSentenceEnd
 
 LENGTH = {"max_new_tokens": 12, "forced_eos_token_id": 2}
@@ -72,7 +75,46 @@ def test_a_system_message_has_approaches_of_its_own_which_yield_to_the_callers(e
     ],
 )
 def test_where_a_sentence_ends(text, kept):
-    assert StopAtSentenceEnd(None, 10, 0).cut(text) == (kept or text)
+    assert StopAtSentenceEnd(None, 10, 0, [""]).cut(text, 0) == (kept or text)
+
+
+def test_a_reply_does_not_stop_before_its_next_words():
+    stop, text = StopAtSentenceEnd(None, 5, 0, ["Let me"]), "So sorry. Let me check. It"
+    assert [stop.cut(text[:13], 0), stop.cut(text, 0)] == ["So sorry. Let", "So sorry. Let me check."]
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("that is your cat. the cat", "that is your cat. I see"),
+        ("that is. your cat! the cat", "that is. your cat! I see"),  # the set beginning does not count
+        ("that is 12.50 now. the cat", "that is 12.50 now. I see"),
+        ("that is Dr. Lee. the cat", "that is Dr. Lee. I see"),
+        ("that is it.", "that is it. I see"),
+        ("that is so I think", "that is so I think"),
+    ],
+)
+def test_next_words_follow_the_first_sentence_that_the_model_ends(elicit, script, expected):
+    """The stand-in for a model wants the script's tokens, and then to end."""
+    tokenizer, written = elicit.tokenizer, []
+    wanted = tokenizer.encode_reply(script)
+    rule = ContinueWith(tokenizer, ["I see"], [len(tokenizer.encode_reply("that is.")) - 1])
+    while tokenizer.eos_token_id not in written:
+        scores = torch.zeros(1, len(tokenizer))
+        scores[0, wanted[len(written)] if written == wanted[: len(written)] else wanted[-1]] = 1
+        written.append(int(rule(torch.tensor([written], dtype=torch.long), scores).argmax()))
+    assert tokenizer.decode(written, skip_special_tokens=True).strip() == expected
+
+
+def test_the_pipeline_writes_an_approachs_next_words(elicit):
+    script, steps = elicit.tokenizer.encode_reply("the cat sat."), count()
+
+    def scripted(_, scores):
+        return scores.index_fill(1, torch.tensor(script[min(next(steps), len(script) - 1)]), 1e4)
+
+    ways = {"anger": [("Blame me.", "the cat", "I see")]}
+    (reply,) = replies(elicit, approaches=ways, num_candidates=1, logits_processor=[scripted])
+    assert reply == "the cat sat. I see"
 
 
 def test_a_reply_that_stops_at_a_sentence_end_is_finished_unless_the_caller_chose_a_length(elicit):
