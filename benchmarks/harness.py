@@ -27,7 +27,11 @@ def isolated(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]
 
 
 def _with_peak_memory(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    return function(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return function(*arguments), gigabytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+
+
+def gigabytes(kilobytes: int) -> float:
+    return kilobytes * 1024 / 1e9
 
 
 def seconds(function: Callable[..., Any], *arguments: Any) -> float:

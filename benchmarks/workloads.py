@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from ctranslate2.converters import TransformersConverter
 from transformers import PreTrainedModel, XLNetLMHeadModel
 
 from modeling_emoelicitor import EmoElicitorConfig, EmoElicitorModel, EmoElicitorTokenizer
@@ -33,6 +32,11 @@ class Workload:
 def sample_rows(data: str, seed: int) -> list[dict[str, Any]]:
     rows = load_corpus(data)["train"].shuffle(seed)
     return [row | {"reaction": reaction_names(rows)[row["reaction"]]} for row in rows.take(400).to_list()]
+
+
+def validation_rows(data: str) -> list[dict[str, Any]]:
+    """In the corpus's order, so a conversation's replies follow each other as in a log."""
+    return load_corpus(data)["validation"].to_list()
 
 
 def prepare_models(data: str, folder: Path) -> None:
