@@ -81,7 +81,9 @@ def ours(model: str, calls: list[Call]) -> tuple[list[float], list[tuple[list[in
         times.append(seconds(lambda: elicit(call.chat, **options)))  # noqa: B023
         if not call.candidates:  # a peer writes the mean length, from one prompt; ours waited for the longest
             tokens = round(mean(len(tokenizer.encode_reply(reply.text)) for reply in written))
-        work.append((tokenizer.encode_prompt(tokenizer.encode_context(call.chat), REACTION).input_ids, len(written), tokens))
+        work.append(
+            (tokenizer.encode_prompt(tokenizer.encode_context(call.chat), REACTION).input_ids, len(written), tokens)
+        )
     return times, work
 
 

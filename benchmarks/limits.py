@@ -1,6 +1,6 @@
 """What bfloat16 costs in perplexity, and how time and memory grow with the job.
 
-python benchcounts/limits.py --data CORPUS --model CHECKPOINT [--model ...] [--stream-model SMALL_CHECKPOINT]
+python benchmarks/limits.py --data CORPUS --model CHECKPOINT [--model ...] [--stream-model SMALL_CHECKPOINT]
 """
 
 import argparse

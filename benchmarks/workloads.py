@@ -11,11 +11,9 @@ from modeling_emoelicitor import EmoElicitorConfig, EmoElicitorModel, EmoElicito
 from modeling_emoelicitor.batching import batched
 from modeling_emoelicitor.reactions import common_emoji
 from modeling_emoelicitor.training import load_corpus
-from modeling_emoelicitor.training.arguments import CAUSAL_MODEL
 from modeling_emoelicitor.training.corpus import all_texts, reaction_names
 from modeling_emoelicitor.vocabulary import train_xlnet_vocabulary
 
-SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PAPER_LABELS = 58
 
 
@@ -39,7 +37,7 @@ def validation_rows(data: str) -> list[dict[str, Any]]:
     return load_corpus(data)["validation"].to_list()
 
 
-def prepare_models(data: str, folder: Path) -> None:
+def prepare_xlnet(data: str, folder: Path) -> None:
     """XLNet-base has random weights, and a vocabulary learned from the corpus and filled up to its 32,000."""
     rows = load_corpus(data)["train"]
     labels = reaction_names(rows)
@@ -50,16 +48,9 @@ def prepare_models(data: str, folder: Path) -> None:
     vocabulary.save_pretrained(folder / "stock-xlnet")
     torch.manual_seed(0)
     XLNetLMHeadModel(config).save_pretrained(folder / "stock-xlnet")
-    # Guidance is refused without any label dropout.
-    models: dict[str, Any] = {
-        "xlnet": (folder / "stock-xlnet", {}),
-        "smollm": (SMOLLM, {"label_dropout": 1e-9}),
-        "steerable": (SMOLLM, CAUSAL_MODEL),
-    }
-    for name, (backbone, settings) in models.items():
-        EmoElicitorModel.from_backbone(backbone, reactions, **settings).save_pretrained(folder / name)
-        EmoElicitorTokenizer.from_backbone(backbone, reactions).save_pretrained(folder / name)
-    TransformersConverter(SMOLLM).convert(str(folder / "ctranslate2"), quantization="float32")
+    backbone = folder / "stock-xlnet"
+    EmoElicitorModel.from_backbone(backbone, reactions).save_pretrained(folder / "xlnet")
+    EmoElicitorTokenizer.from_backbone(backbone, reactions).save_pretrained(folder / "xlnet")
 
 
 def weight_counts(model: PreTrainedModel) -> tuple[int, int]:
