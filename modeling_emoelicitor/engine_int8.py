@@ -23,7 +23,7 @@ TOP_LEVEL = 126
 # Weights are rounded in pieces of this many, which stay in the processor's cache from one step to the next.
 PIECE = 2**18
 # The size of a channel's weights is estimated from one row in so many.
-ROW_SAMPLE = 16
+ROW_SAMPLE = 32
 # The VNNI kernel for fewer rows than this reads the weights a fifth more slowly.
 MIN_ROWS = 4
 TINY = 1e-12

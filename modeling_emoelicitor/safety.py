@@ -33,7 +33,7 @@ ENCODER_FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenize
 TASKS = ("distress", "unsafe")
 # Any run of 25 tokens stands whole in some window.
 WINDOW_TOKENS, WINDOW_OVERLAP = 64, 24
-BATCH_SIZE = 32
+BATCH_SIZE, KNOWN_WINDOWS = 32, 1024
 # An answer this short ("yes, every night") may take its meaning from the question before it.
 SHORT_ANSWER_WORDS = 12
 
@@ -99,6 +99,8 @@ class SafetyGuard:
             for path, up, down in weights.adapters():
                 self.encoder.get_parameter(f"{path}.weight").add_(up.float().cpu() @ down.float().cpu())
         self.encoder.to(device)
+        # A chat brings its earlier turns again with each new one.
+        self._known: dict[tuple[int, ...], list[float]] = {}
         self.adapters = [(path, up.clone(), down.clone()) for path, up, down in weights.adapters()]
         self.head = [tensor.to(device, torch.float32) for tensor in (weights.pooling, weights.heads, weights.offsets)]
 
@@ -136,12 +138,12 @@ class SafetyGuard:
     def probabilities(self, texts: Sequence[str], task: str) -> list[float]:
         """For each text, the classifier's highest probability over its windows. An empty text gets 0."""
         windows = [token_windows(self.tokenizer, text) for text in texts]
-        distinct = sorted(dict.fromkeys(itertools.chain.from_iterable(windows)), key=len)
-        scores: dict[tuple[int, ...], float] = {}
-        for batch in batched(distinct, BATCH_SIZE):
-            logits = window_logits(self.encoder, batch, *self.head)[:, TASKS.index(task)]
-            scores.update(zip(batch, logits.sigmoid().tolist(), strict=True))
-        return [max((scores[window] for window in of_text), default=0.0) for of_text in windows]
+        scores, column = self._known.copy(), TASKS.index(task)
+        new = dict.fromkeys(window for of_text in windows for window in of_text if window not in scores)
+        for batch in batched(sorted(new, key=len), BATCH_SIZE):
+            scores.update(zip(batch, window_logits(self.encoder, batch, *self.head).sigmoid().tolist(), strict=True))
+        self._known = dict(list(scores.items())[-KNOWN_WINDOWS:])
+        return [max((scores[window][column] for window in of_text), default=0.0) for of_text in windows]
 
 
 def load_encoder(settings: Mapping[str, Any]) -> tuple[PreTrainedTokenizerBase, PreTrainedModel]:
