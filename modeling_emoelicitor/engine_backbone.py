@@ -63,7 +63,7 @@ class PackedBackbone:
             view.prefixes = self.prefixes
         if vocabulary := self.vocabulary:
             bias = model.output_bias.detach()
-            view.word_logits = lambda states: vocabulary(states)[..., : len(bias)] + bias
+            view.word_logits = lambda states: vocabulary(states)[..., : len(bias)].to(bias.dtype).add_(bias)
         return view
 
     def _embed(self, model: Any, input_ids: Tensor, types: Tensor) -> Tensor:

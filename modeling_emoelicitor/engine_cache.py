@@ -33,7 +33,8 @@ class ReservedLayer(DynamicLayer):
         if self.store is None:
             self.store = key_states.new_empty(2, self.max_rows, heads, self.capacity, size)
         start, self.length = self.length, self.length + new
-        keys, values = self.store[:, :rows, :, : self.length].unbind()
+        store = self.store if rows == self.max_rows else self.store.narrow(1, 0, rows)
+        keys, values = store.narrow(3, 0, self.length).unbind()
         keys.narrow(2, start, new).copy_(key_states)
         values.narrow(2, start, new).copy_(value_states)
         return (keys, values) if self.common is None else tuple(map(Prefixed, self.common, (keys, values)))

@@ -17,6 +17,8 @@ from transformers import (
     Cache,
     GenerationConfig,
     LogitsProcessorList,
+    MinLengthLogitsProcessor,
+    MinNewTokensLengthLogitsProcessor,
     SuppressTokensAtBeginLogitsProcessor,
     TemperatureLogitsWarper,
     TopKLogitsWarper,
@@ -57,6 +59,22 @@ def _without_top_k(processors: LogitsProcessorList) -> tuple[Any, Processor, int
         return processors, LogitsProcessorList(), None
     first = len(processors) - 1 - (len(processors) > 1 and type(processors[-2]) is TemperatureLogitsWarper)
     return LogitsProcessorList(processors[:first]), LogitsProcessorList(processors[first:-1]), processors[-1].top_k
+
+
+def _without_search(rule: Any) -> Processor:
+    """The stock rules for a least length look for the end tokens in the whole vocabulary at every step."""
+    if type(rule) is MinLengthLogitsProcessor:
+        length = rule.min_length
+    elif type(rule) is MinNewTokensLengthLogitsProcessor:
+        length = rule.prompt_length_to_skip + rule.min_new_tokens
+    else:
+        return rule
+
+    def forbid_ending(input_ids: Tensor, scores: Tensor) -> Tensor:
+        ends = rule.eos_token_id[rule.eos_token_id < scores.shape[1]]
+        return scores.index_fill_(1, ends, -math.inf) if input_ids.shape[1] < length else scores
+
+    return forbid_ending
 
 
 def _rows(scores: Tensor, index: Tensor) -> Tensor:
@@ -105,6 +123,7 @@ def decode(
     start_states, seed = states, inputs.get("latent_seed")
     live = torch.arange(rows, device=input_ids.device)
     first_rules, on_best, top_k = _without_top_k(logits_processor)
+    first_rules = LogitsProcessorList(map(_without_search, first_rules))
     # That rule is for the first token alone, but would search the vocabulary at every step.
     later_rules = LogitsProcessorList(r for r in first_rules if type(r) is not SuppressTokensAtBeginLogitsProcessor)
     reply_start = input_ids.shape[1]

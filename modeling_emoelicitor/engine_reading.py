@@ -110,7 +110,8 @@ def read_texts(model: Any, texts: Sequence[Text], contexts: Sequence[int], depth
     backbone = model.backbone if depth is None else lower_layers(model.backbone, depth)
     common = min(shared_length(texts), *contexts)
     ends = list(_segment_ends(texts[0][:common], end_token_ids(model.generation_config.eos_token_id)))
-    if common == max(contexts) and common not in [0, *ends]:
+    # Ranking comes back to a whole context, which is worth a pass of its own.
+    if model.reaction_head is not None and common == max(contexts) and common not in [0, *ends]:
         ends.append(common)
     earlier = _read_segments(model, backbone, texts[0], ends)
 

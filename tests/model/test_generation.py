@@ -158,3 +158,13 @@ def test_a_stock_tokenizer_gets_an_error_with_the_reactions(backbone):
     inputs = AutoTokenizer.from_pretrained(backbone)("hello", return_tensors="pt", return_token_type_ids=False)
     with pytest.raises(ValueError, match="happiness, anger, 😂"):
         model.generate(**inputs)
+
+
+def test_a_least_length_holds_as_in_the_standard_loop(backbone):
+    model, tokenizer = tiny.random_model(backbone)
+    model.output_bias.data[tokenizer.eos_token_id] = 99
+    inputs = tiny.prompts(tokenizer)
+    for options in ({"min_new_tokens": 3}, {"min_length": inputs["input_ids"].shape[1] + 3}):
+        output = model.generate(**inputs, **options, custom_generate=decode)
+        assert torch.equal(output, model.generate(**inputs, **options))
+        assert output.shape[1] == inputs["input_ids"].shape[1] + 4
