@@ -28,6 +28,7 @@ from modeling_emoelicitor import EmoElicitorTokenizer, as_conversation
 from modeling_emoelicitor.conversation import Conversation
 from modeling_emoelicitor.loading import open_config, open_pipeline
 from modeling_emoelicitor.starter import path_of
+from modeling_emoelicitor.writing import Written
 
 BITS = {8: "Q8_0.gguf", 4: "Q4_0.gguf"}
 CANDIDATES, NEW_TOKENS, SYSTEM_TOKENS = (1, 8, 32, None), 24, 300
@@ -61,7 +62,7 @@ def plan(tokenizer: EmoElicitorTokenizer, rows: list[dict[str, Any]], repeats: i
 
 def ours(model: str, calls: list[Call]) -> tuple[list[float], list[tuple[list[int], int, int]]]:
     """The seconds of each whole call, and the same work for a peer: a prompt, candidates and tokens for each."""
-    elicit, written = open_pipeline(model, "cpu"), []
+    elicit, written = open_pipeline(model, "cpu"), list[Written]()
     tokenizer, write = elicit.tokenizer, elicit._write
 
     def recording(*arguments: Any) -> Any:

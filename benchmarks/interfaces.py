@@ -58,7 +58,7 @@ def our_log(model: str, rows: Rows) -> tuple[list[float], list[list[float]]]:
 def stock_log(model: str, rows: Rows) -> tuple[list[float], list[list[float]]]:
     """The stock layers up to the one that the head reads, in bfloat16 batches sorted by length. It checks no safety."""
     opened: Any = open_checkpoint(model, dtype=torch.bfloat16)
-    (elicitor, tokenizer), found = opened, {}
+    (elicitor, tokenizer), found = opened, dict[int, list[float]]()
     body = lower_layers(elicitor.backbone, elicitor.config.reaction_layer)
 
     def read(pairs: Pairs) -> None:

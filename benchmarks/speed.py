@@ -7,6 +7,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -49,7 +50,7 @@ def start_up(work: Workload) -> None:
     compare("Start-up", "Runs/s", [(name, partial(command_rate, *words)) for name, words in commands.items()])
 
 
-JOBS = {
+JOBS: dict[str, Callable[[Workload], None]] = {
     "generation": generation,
     **{f"training-{name}": partial(training, name) for name in DTYPES},
     "start-up": start_up,

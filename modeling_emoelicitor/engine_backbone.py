@@ -30,7 +30,8 @@ class PackedBackbone:
         stock, family = model.backbone, model.backbone.config.model_type
         self.dtype, self.in_8_bits = dtype, calibration is not None
         self.view, self.prefixes = self._view(stock), PrefixCache() if family == "llama" else None
-        self.table, self.vocabulary = stock.get_input_embeddings().weight, None
+        self.table = stock.get_input_embeddings().weight
+        self.vocabulary: Int8Product | Product | None = None
         if family != "gpt2":  # its output layer needs float32
             self._pack_vocabulary(self.table if family == "xlnet" else stock.get_output_embeddings().weight)
         if calibration is not None:

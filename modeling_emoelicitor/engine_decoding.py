@@ -141,7 +141,7 @@ def decode(
             # Processors may keep something for each row, so they are shown every row.
             if len(live) < rows:
                 scores = scores.new_zeros(rows, scores.shape[1]).index_copy_(0, live, scores)
-            scores = _rows(rules(input_ids, scores), live)
+            scores = _rows(rules(input_ids, scores), live)  # type: ignore[arg-type]
         if top_k:
             best = scores.topk(min(top_k, scores.shape[1]), sorted=False).indices.sort().values
             tokens = best.gather(1, _sample(on_best(input_ids, scores.gather(1, best)))[:, None])[:, 0]

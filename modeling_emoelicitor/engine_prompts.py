@@ -31,7 +31,8 @@ def read_as_tree(model: Any, input_ids: Tensor, types: Tensor, present: Tensor, 
     texts: list[Text] = [list(prompt) for prompt in row_of]
     contexts = [next((i for i, (_, kind) in enumerate(text) if kind == LABEL), len(text) - 1) for text in texts]
 
-    common, width, states = shared_length(texts), max(map(len, texts)), {}
+    common, width = shared_length(texts), max(map(len, texts))
+    states: dict[int, Tensor] = {}
     for read in read_texts(model, texts, contexts):
         if not states:
             common *= _is_worth_sharing(model, len(prompts), common, read.states.dtype)

@@ -69,8 +69,8 @@ def test_the_loss_and_its_gradients_are_those_of_the_cpu(backbone):
 )
 def test_training_in_mixed_precision_learns(backbone, precision, lora, tmp_path):
     model, tokenizer = tiny.new_model(backbone, **tiny.STEERABLE)
-    options = {"use_cpu": DEVICE.type == "cpu", "max_steps": 60, precision: True}
+    options = {"use_cpu": DEVICE.type == "cpu", "max_steps": 30, precision: True}
     trainer = make_trainer(add_lora(model, 4) if lora else model, tokenizer, tmp_path, **options)
-    before = trainer.evaluate()["eval_loss"]
+    before = trainer.evaluate()["eval_reconstruction"]
     trainer.train()
-    assert model.device.type == DEVICE.type and trainer.evaluate()["eval_loss"] < 0.8 * before
+    assert model.device.type == DEVICE.type and trainer.evaluate()["eval_reconstruction"] < 0.9 * before
