@@ -1,5 +1,6 @@
 """The settings saved with a checkpoint. The paper's variants are values of this one class."""
 
+import math
 import os
 from typing import Any
 
@@ -12,6 +13,7 @@ from .pushing import SharedPart
 TASK = "emotion-elicitation"
 FORMAT_VERSION = 2
 LATENT_KINDS = ("sequential", "single", "none")
+LATENT_RECIPES = ("budget", "paper")
 # For a backbone that states no limit, as XLNet does not. Its attention needs memory in the square of the length.
 DEFAULT_MAX_POSITIONS = 2048
 
@@ -81,6 +83,10 @@ class ElicitingConfig(SharedPart, PreTrainedConfig):  # type: ignore[misc]
             self.base_model = str(name_or_path)
 
     @property
+    def has_kl_budget(self) -> bool:
+        return False
+
+    @property
     def reactions(self) -> list[str]:
         labels: Any = self.id2label
         return [labels[index] for index in range(len(labels))]
@@ -93,6 +99,9 @@ class EmoElicitorConfig(ElicitingConfig):
         text_config: The backbone's configuration. XLNet-base by default.
         latents: "sequential" (one per reply token), "single" (T-CVAE, with a bag-of-words loss) or "none".
         latent_size: dz.
+        latent_recipe: How the latents start and train; generation is the same for both. With "paper" they collapse in
+            short runs, so `from_backbone` and `from_scratch` choose "budget".
+        kl_budget: Under the "budget" recipe, the nats that a reply's latents may hold for each of its tokens.
         auxiliary_weight: α, the weight of the auxiliary or bag-of-words loss.
         use_next_utterance: Whether the posterior reads the next utterance, or only its label.
         label_dropout: The share of training examples that lose their label. Guidance needs it above zero.
@@ -115,6 +124,8 @@ class EmoElicitorConfig(ElicitingConfig):
     text_config: Any = None
     latents: str = "sequential"
     latent_size: int = 64
+    latent_recipe: str = "paper"
+    kl_budget: float = 1.0
     auxiliary_weight: float = 1.0
     use_next_utterance: bool = True
     label_dropout: float = 0.0
@@ -131,6 +142,11 @@ class EmoElicitorConfig(ElicitingConfig):
         check_backbone(self.text_config)
         if self.latents not in LATENT_KINDS:
             raise ValueError(f"latents is {self.latents!r}, but must be one of: {', '.join(LATENT_KINDS)}.")
+        if self.latent_recipe not in LATENT_RECIPES:
+            recipes = ", ".join(LATENT_RECIPES)
+            raise ValueError(f"latent_recipe is {self.latent_recipe!r}, but must be one of: {recipes}.")
+        if not 0 < self.kl_budget < math.inf:
+            raise ValueError(f"kl_budget is {self.kl_budget}, but must be a finite number above 0.")
         if self.latent_size < 1:
             raise ValueError(f"latent_size is {self.latent_size}, but must be at least 1.")
         if not 0 <= self.label_dropout < 1:
@@ -148,6 +164,10 @@ class EmoElicitorConfig(ElicitingConfig):
     def to_dict(self) -> dict[str, Any]:
         pipeline = {"impl": "pipeline_emoelicitor.EmoElicitorPipeline", "pt": ["AutoModel"]}
         return {**super().to_dict(), "custom_pipelines": {TASK: pipeline}}
+
+    @property
+    def has_kl_budget(self) -> bool:
+        return self.latents != "none" and self.latent_recipe == "budget"
 
     @property
     def bidirectional_context(self) -> bool:

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 LOG_VARIANCE_BOUND = 8.0
+# The latents start out divided by this before the tanh of Eq. 12, which is then nearly linear, and multiplied after.
+TANH_HEADROOM = 4.0
 REACTION_HEAD_SIZE = 256
 # A reply makes sense, invents nothing, and is usable: it does both, and gets the reaction that it was written for.
 QUALITIES = ("sense", "grounded", "usable")
@@ -58,6 +61,27 @@ class LatentHead(nn.Module):
         self.output = nn.Linear(latent_size, vocab_size, bias=False)  # W_o2, Eq. 13
         self.auxiliary = nn.Linear(latent_size, vocab_size, bias=False)  # W_z, Eq. 15
 
+    @torch.no_grad()
+    def start_from_codes(self, word_embeddings: Tensor, nats: float) -> None:
+        """Starts the layers as a channel that already carries `nats` about each word.
+
+        A word's code c is its row of W_z. The prior starts as N(0, I) and the posterior as N(c, I), which are |c|²/2
+        nats apart. By Bayes' rule, z then adds z·c to the word's logit. With the prior's mean it adds nothing.
+        """
+        size = self.auxiliary.in_features
+        projected = (word_embeddings @ torch.randn(word_embeddings.shape[1], size).to(word_embeddings)).float().cpu()
+        left, _, right = torch.linalg.svd(projected - projected.mean(0), full_matrices=False)
+        codes = F.normalize(left @ right, dim=1)  # whitened, so that every unit has a share; like words stay alike
+        self.auxiliary.weight.copy_(codes * (2 * nats) ** 0.5)
+        self.output.weight.copy_(self.auxiliary.weight * TANH_HEADROOM)
+        # A pretrained state is large enough to saturate the tanh, which would then pass nothing of z.
+        self.combination.weight.zero_()[:, -size:] = torch.eye(size) / TANH_HEADROOM
+        for parameter in (*self.posterior.parameters(), *self.prior[-1].parameters()):
+            parameter.zero_()
+
+    def codes_of(self, words: Tensor) -> Tensor:
+        return F.embedding(words, self.auxiliary.weight).float()
+
     def prior_of(self, states: Tensor, start_states: Tensor) -> Gaussian:
         """A sequential latent depends on its own step's state, and a single one on the state at the reply start."""
         return Gaussian.from_layer(self.prior(self._own(start_states if self.single else states)))
@@ -103,7 +127,7 @@ class ReactionHead(nn.Module):
 
     def forward(self, pooled: Tensor) -> Tensor:
         normalized = self.norm(pooled.to(self.norm.weight.dtype))
-        return self.classifier(nn.functional.gelu(self.hidden(normalized))).float()
+        return self.classifier(F.gelu(self.hidden(normalized))).float()
 
 
 class QualityHead(nn.Module):

@@ -88,6 +88,7 @@ class EmoElicitorModel(ElicitingModel):
         text_config.vocab_size = max(text_config.vocab_size, len(tokenizer))
         model = cls(_new_config(text_config, tokenizer, settings))
         model._adopt(tokenizer)
+        model.start_latents()
         return model
 
     @classmethod
@@ -119,7 +120,14 @@ class EmoElicitorModel(ElicitingModel):
             model = cls(_new_config(stock.config, tokenizer, settings), stock)
         model._adopt(tokenizer, [i for i in end_token_ids(stock.generation_config.eos_token_id) if i < len(tokenizer)])
         model.config.record_base_model(name_or_path)
+        model.start_latents()
         return model.eval()
+
+    def start_latents(self) -> None:
+        """Gives the latent layers the "budget" recipe's first values, from the backbone's word embeddings."""
+        if self.latent_head is not None and self.config.has_kl_budget:
+            words: Any = self.backbone.get_output_embeddings() or self.get_input_embeddings()
+            self.latent_head.start_from_codes(words.weight[: len(self.output_bias)], self.config.kl_budget)
 
     def set_reactions(self, tokenizer: EmoElicitorTokenizer, reactions: Sequence[str]) -> None:
         """Moves the model and its tokenizer to other labels, for fine-tuning. What is known of a kept label stays."""
@@ -292,6 +300,8 @@ def _new_config(
 ) -> EmoElicitorConfig:
     if unknown := settings.keys() - EmoElicitorConfig.__annotations__.keys():
         raise TypeError(f"EmoElicitorConfig has no setting {', '.join(sorted(unknown))}.")
+    if settings.get("latents") != "none":
+        settings = {"latent_recipe": "budget", **settings}
     settings = {**settings, "attn_implementation": {"text_config": text_config._attn_implementation}}
     config = EmoElicitorConfig(text_config=text_config, output_vocab_size=tokenizer.output_vocab_size, **settings)
     config.num_labels = len(tokenizer.reactions)

@@ -1,4 +1,4 @@
-"""The loss: equations 5 to 18 of the paper, and the reaction head's cross-entropy."""
+"""The loss: equations 5 to 18 of the paper, what the "budget" recipe adds, and the reaction head's cross-entropy."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -27,10 +27,12 @@ class EmoElicitorOutput(ModelOutput):
         kl_loss: Each example's KL divergence (Eq. 18).
         auxiliary_loss: Each example's auxiliary or bag-of-words loss (Eq. 16).
         reaction_loss: Each example's -log p(reaction | context, reply).
-        prior_loss: Each example's -log p(reply) with the prior's mean, as generation has it. Only in eval mode.
+        prior_loss: Each example's -log p(reply) with the prior's mean, as generation has it. The paper's recipe
+            gives it only in eval mode.
         reply_lengths: Each example's number of reply tokens.
         token_kl: (examples, length): the KL divergence at each reply token.
         unit_kl: (examples, latent size): the KL divergence in each latent unit, averaged over the example's latents.
+        unit_peak_kl: Likewise, but at the latent where it is highest.
     """
 
     loss: Tensor | None = None
@@ -44,6 +46,7 @@ class EmoElicitorOutput(ModelOutput):
     reply_lengths: Tensor | None = None
     token_kl: Tensor | None = None
     unit_kl: Tensor | None = None
+    unit_peak_kl: Tensor | None = None
 
 
 def loss_parts(
@@ -95,6 +98,8 @@ def loss_parts(
     owner = has_latent.nonzero()[:, 0]
     latent_of_token = has_latent[sections.reply].cumsum(0) - 1
     posterior = head.posterior_of(states["posterior"])
+    if config.has_kl_budget:  # each latent is moved by the codes of the words that it is for
+        posterior.mean = posterior.mean.index_add(0, latent_of_token, head.codes_of(targets))
     prior = head.prior_of(decoder, decoder[sections.start[sections.predicting]])
     noise = torch.randn_like(posterior.mean) if latent_noise is None else latent_noise[has_latent]
     latents = posterior.sample(noise)[latent_of_token]
@@ -106,8 +111,9 @@ def loss_parts(
         kl_loss=unit_kl.sum(-1),
         token_kl=kl.new_zeros(input_ids.shape).masked_scatter(has_latent, kl.sum(-1)),
         unit_kl=unit_kl / has_latent.sum(-1, keepdim=True),
+        unit_peak_kl=torch.zeros_like(unit_kl).scatter_reduce(0, owner[:, None].expand_as(kl), kl.detach(), "amax"),
     )
-    if not model.training:
+    if config.has_kl_budget or not model.training:
         parts["prior_loss"] = token_loss(word_logits + head(decoder, prior.mean[latent_of_token]))
     return parts
 
@@ -116,9 +122,15 @@ def with_total(
     parts: dict[str, Tensor], config: ElicitingConfig, kl_weight: float, reply_tokens: Tensor | int | None
 ) -> EmoElicitorOutput:
     """`reply_tokens` counts the whole update's, so that accumulation and more processes change nothing."""
+    regularizer = kl_weight * parts["kl_loss"]
+    if config.has_kl_budget:
+        # A nat saves at most 1 + α in the other terms, so beyond the budget none is worth its price. The budget is
+        # each example's own, which keeps an update the same however its examples are batched.
+        excess = F.relu(parts["kl_loss"] - config.kl_budget * parts["reply_lengths"])
+        regularizer = (kl_weight + 1 + config.auxiliary_weight) * excess + parts["prior_loss"]
     total = (
         parts["reconstruction_loss"]
-        + kl_weight * parts["kl_loss"]
+        + regularizer
         + config.auxiliary_weight * parts["auxiliary_loss"]
         + config.reaction_loss_weight * parts["reaction_loss"]
     )

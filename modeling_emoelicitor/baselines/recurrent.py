@@ -185,9 +185,8 @@ class RecurrentModel(ElicitingModel):
             latent = posterior.sample(torch.randn_like(posterior.mean))
             kl = posterior.kl_to(Gaussian.from_layer(self.prior(prompt.hidden)))
             bag = self.bag_of_words(torch.cat([prompt.hidden, latent.to(reply.dtype)], -1)).float().log_softmax(-1)
-            parts.update(
-                kl_loss=kl.sum(-1), unit_kl=kl, auxiliary_loss=zeros.index_add(0, example, -bag[example, targets])
-            )
+            parts.update(kl_loss=kl.sum(-1), unit_kl=kl, unit_peak_kl=kl)
+            parts["auxiliary_loss"] = zeros.index_add(0, example, -bag[example, targets])
         parts["reconstruction_loss"], readouts, memories = read_reply(self._start(prompt, latent))
         if self.config.kind == "ecm":  # the emotion should be used up when the reply ends
             left_over = memories[torch.arange(len(lengths)), lengths - 1].float().norm(dim=-1)

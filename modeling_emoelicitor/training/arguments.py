@@ -79,6 +79,8 @@ class ModelArguments:
     max_reply_tokens: int | None = option(None, "The longest reply and next utterance. 64 by default.")
     latents: Literal["sequential", "single", "none"] | None = option(None, "The paper's variant.")
     latent_size: int | None = option(None, "dz. 64 by default.")
+    latent_recipe: Literal["budget", "paper"] | None = option(None, "How the latents train. `budget` by default.")
+    kl_budget: float | None = option(None, "The nats that latents may hold for each reply token. 1 by default.")
     auxiliary_weight: float | None = option(None, "The weight of the auxiliary loss. 1 by default.")
     use_next_utterance: bool | None = option(None, "Whether the posterior reads the next utterance.")
     label_dropout: float | None = option(None, "The share of examples that lose their label; guidance needs some.")
@@ -108,6 +110,7 @@ class EmoElicitorTrainingArguments(TrainingArguments):
     """`TrainingArguments` with KL annealing. The defaults are the paper's (section 4.2), where it states them."""
 
     kl_annealing_steps: float = option(10_000, "Steps for the KL weight to rise to 1; below 1, a share of the run.")
+    latent_learning_rate: float | None = option(None, "The latent layers' rate; at most 0.1 / hidden size by default.")
     num_threads: int | None = option(None, "Threads of each process on a CPU; an equal share of the cores by default.")
     resume: bool = option(False, "Go on from the last whole checkpoint in output_dir.")
     learning_rate: float = option(1e-5, "Adam's learning rate.")
@@ -119,7 +122,7 @@ class EmoElicitorTrainingArguments(TrainingArguments):
     save_total_limit: int | None = option(2, "How many checkpoints to keep. The best and the last always stay.")
     load_best_model_at_end: bool = option(True, "End with the checkpoint that validated best.")
     metric_for_best_model: str | None = option("negative_elbo", "What `best` means.")
-    greater_is_better: bool | None = option(None, "Whether that metric should be high. Only active_units is.")
+    greater_is_better: bool | None = option(None, "Whether higher is better. Only active_units and latent_gain are.")
     logging_steps: float = option(20, "Steps between lines of the log.")
     remove_unused_columns: bool = option(False, "The collator reads the corpus's own columns.")
     ddp_find_unused_parameters: bool | None = option(False, "Every trainable parameter gets a gradient.")
@@ -134,13 +137,13 @@ class EmoElicitorTrainingArguments(TrainingArguments):
         if self.max_steps == 0:
             raise ValueError("--max_steps must be at least 1. Leave it out to train by --num_train_epochs.")
         sizes = ("per_device_train_batch_size", "per_device_eval_batch_size", "gradient_accumulation_steps")
-        _check_positive(self, "num_train_epochs", "num_threads", *sizes)
+        _check_positive(self, "num_train_epochs", "num_threads", "latent_learning_rate", *sizes)
         if self.kl_annealing_steps < 0:
             raise ValueError("--kl_annealing_steps cannot be negative.")
         if self.fp16 and self.use_cpu:
             raise ValueError("--fp16 needs a GPU. On a CPU, use --bf16.")
         if self.greater_is_better is None:
-            self.greater_is_better = str(self.metric_for_best_model).endswith("active_units")
+            self.greater_is_better = str(self.metric_for_best_model).endswith(("active_units", "latent_gain"))
         super().__post_init__()
 
 

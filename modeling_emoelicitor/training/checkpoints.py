@@ -55,6 +55,8 @@ def check_same_run(checkpoint: Path, record: Mapping[str, Any]) -> None:
             f"{checkpoint} has no record of its run: only the release that saved it can resume it. {advice}"
         )
     recorded = json.loads((checkpoint / RECORD).read_bytes())
+    if recorded.get("--latents"):
+        recorded.setdefault("--latent_recipe", "paper")  # release 0.4 had no other, and so did not record it
     if changed := differences(recorded, record):
         raise ValueError(f"{checkpoint} cannot be resumed, since this run differs in: {changed}. {advice}")
     if recorded["--save_only_model"]:

@@ -28,11 +28,11 @@ FREE_OPTIONS = (
 SHARED_OPTIONS = (
     *("learning_rate", "lr_scheduler_type", "warmup_steps", "num_train_epochs", "max_steps", "optim", "weight_decay"),
     *("kl_annealing_steps", "seed", "lora_rank", "max_train_samples", "balance_labels", "hold_out_for_judges"),
-    "label_map",
+    *("label_map", "latent_learning_rate"),
 )
 MODEL_SETTINGS = (
     *("kind", "latents", "latent_size", "auxiliary_weight", "use_next_utterance", "label_dropout"),
-    "reaction_loss_weight",
+    *("reaction_loss_weight", "latent_recipe", "kl_budget"),
 )
 CORPUS = "the corpus"
 

@@ -22,7 +22,7 @@ from .collator import EmoElicitorCollator
 from .corpus import thin_dominant_labels
 from .cpu import set_threads
 from .record import label_names
-from .schedule import kl_weight
+from .schedule import kl_weight, latent_learning_rate
 from .statistics import check_figure, example_statistics, summarize
 from .trainer_sharing import SharingTrainer
 
@@ -60,6 +60,10 @@ class EmoElicitorTrainer(SharingTrainer):
         for name in names or []:
             processing_class.resolve_reaction(name)
         kwargs.setdefault("data_collator", EmoElicitorCollator(processing_class, model.config, names))
+        if args.latent_learning_rate and getattr(model, "latent_head", None) is None:
+            raise ValueError(
+                "--latent_learning_rate has no effect: this model has none of EmoElicitor's latent layers."
+            )
         has_own_figures = "compute_metrics" in kwargs or isinstance(kwargs.get("eval_dataset"), Mapping)
         if args.metric_for_best_model and not has_own_figures:
             check_figure(args.metric_for_best_model, model.config)
@@ -76,6 +80,18 @@ class EmoElicitorTrainer(SharingTrainer):
     @property
     def kl_weight(self) -> float:
         return kl_weight(self.state.global_step, self.args.kl_annealing_steps, self.state.max_steps)
+
+    def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
+        """The standard one, with the latent layers in groups of their own. One that the caller gave stays as it is."""
+        is_new, optimizer = self.optimizer is None, super().create_optimizer(model)
+        rate = self.args.latent_learning_rate or latent_learning_rate(self.model.config, self.args.learning_rate)
+        if is_new and rate:
+            latent = {p for name, p in (model or self.model).named_parameters() if "latent_head." in name}
+            for group in list(optimizer.param_groups):
+                if own := [p for p in group["params"] if p in latent]:
+                    group["params"] = [p for p in group["params"] if p not in latent]
+                    optimizer.add_param_group({**group, "params": own, "lr": rate})
+        return optimizer
 
     def train(self, *args: Any, **kwargs: Any) -> TrainOutput:
         if isinstance(self.data_collator, EmoElicitorCollator) and hasattr(self.train_dataset, "__len__"):

@@ -9,6 +9,8 @@ from transformers import AutoModel
 from modeling_emoelicitor.branches import Sections
 from modeling_emoelicitor.layout import IGNORED, LABEL
 
+FOUR_ROWS = [tiny.ROWS[0], tiny.ROWS[4], tiny.ROWS[6], tiny.ROWS[9]]
+
 
 def stock_states(model, tokens, sees):
     """`sees(i, j)` says whether token i may see token j."""
@@ -42,35 +44,62 @@ def literal_parts(model, batch, row, noise):
     d, e = d[len(before) :], e[len(unlabelled) :]  # Eq. 6
     head, b_o = model.latent_head, model.output_bias
     w_o1 = (model.backbone.get_output_embeddings() or model.get_input_embeddings()).weight[: len(b_o)]
-    lm = kl = auxiliary = torch.tensor(0.0)
+
+    def log_probabilities(state, z):
+        g = torch.tanh(head.combination.weight @ torch.cat([state, z]))  # Eq. 12
+        o = torch.cat([w_o1, head.output.weight], 1) @ torch.cat([state, g]) + b_o  # Eq. 13
+        return o.log_softmax(0)  # Eq. 14
+
+    lm = kl = auxiliary = from_prior = torch.tensor(0.0)
     for t in range(1, len(y)):
         target = y[t][0]
         if head is None:
             lm = lm + (w_o1 @ d[t - 1] + b_o).log_softmax(0)[target]  # Eq. 3 and 4
+            from_prior = lm
             continue
         if model.config.latents == "sequential" or t == 1:
             q = normal(head.posterior(e[t if model.config.latents == "sequential" else 0]))  # Eq. 7
+            if model.config.latent_recipe == "budget":
+                words = [target] if model.config.latents == "sequential" else [word for word, _ in y[1:]]
+                q = Normal(q.mean + head.auxiliary.weight[words].sum(0), q.stddev)
+            p = normal(head.prior(d[t - 1]))  # Eq. 10 and 11
             z = q.mean + q.stddev * noise[row, columns[t - 1]]  # Eq. 8
-            kl = kl + kl_divergence(q, normal(head.prior(d[t - 1]))).sum()  # Eq. 10, 11 and 18
-        g = torch.tanh(head.combination.weight @ torch.cat([d[t - 1], z]))  # Eq. 12
-        o = torch.cat([w_o1, head.output.weight], 1) @ torch.cat([d[t - 1], g]) + b_o  # Eq. 13
-        lm = lm + o.log_softmax(0)[target]  # Eq. 14 and 17
+            kl = kl + kl_divergence(q, p).sum()  # Eq. 18
+        lm = lm + log_probabilities(d[t - 1], z)[target]  # Eq. 17
+        from_prior = from_prior + log_probabilities(d[t - 1], p.mean)[target]
         auxiliary = auxiliary + (head.auxiliary.weight @ z + b_o).log_softmax(0)[target]  # Eq. 15 and 16
-    return torch.stack([-lm, kl, -auxiliary]), len(y) - 1
+    return torch.stack([-lm, kl, -auxiliary, -from_prior]), len(y) - 1
 
 
-@pytest.mark.parametrize("latents", ["sequential", "single", "none"])
-def test_the_loss_is_the_papers(backbone, latents):
-    model, tokenizer = tiny.random_model(backbone, latents=latents, auxiliary_weight=0.7)
-    batch = tiny.collate(model, tokenizer, [tiny.ROWS[0], tiny.ROWS[4], tiny.ROWS[6], tiny.ROWS[9]])
+def ours_and_literal(model, tokenizer):
+    """The loss at a KL weight of 0.3, with each example's literal parts, which ours must equal, and reply length."""
+    batch = tiny.collate(model, tokenizer, FOUR_ROWS)
     noise = torch.randn(*batch["input_ids"].shape, 4)
     output = model(**batch, kl_weight=0.3, latent_noise=noise)
 
     parts, lengths = zip(*(literal_parts(model, batch, row, noise) for row in range(4)), strict=True)
-    ours = torch.stack([output.reconstruction_loss, output.kl_loss, output.auxiliary_loss], 1)
+    ours = torch.stack([output.reconstruction_loss, output.kl_loss, output.auxiliary_loss, output.prior_loss], 1)
     torch.testing.assert_close(ours, torch.stack(parts), rtol=1e-4, atol=1e-4)
-    expected = (sum(parts) * torch.tensor([1, 0.3, 0.7])).sum() / sum(lengths)
-    torch.testing.assert_close(output.loss, expected, rtol=1e-4, atol=1e-4)
+    return output.loss, torch.stack(parts), torch.tensor(lengths)
+
+
+@pytest.mark.parametrize("latents", ["sequential", "single", "none"])
+def test_the_loss_is_the_papers(backbone, latents):
+    model = tiny.random_model(backbone, latents=latents, auxiliary_weight=0.7, latent_recipe="paper")
+    loss, parts, lengths = ours_and_literal(*model)
+    expected = (parts * torch.tensor([1, 0.3, 0.7, 0])).sum() / lengths.sum()
+    torch.testing.assert_close(loss, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("latents", ["sequential", "single"])
+def test_by_default_only_the_kl_beyond_each_examples_budget_counts(backbone, latents):
+    model, tokenizer = tiny.random_model(backbone, latents=latents, auxiliary_weight=0.7)
+    output = model(**tiny.collate(model, tokenizer, FOUR_ROWS))
+    model.config.kl_budget = (output.kl_loss / output.reply_lengths).mean().item()  # some rows are on each side
+    loss, parts, lengths = ours_and_literal(model, tokenizer)
+    parts[:, 1] = (parts[:, 1] - model.config.kl_budget * lengths).clamp(min=0)
+    expected = (parts * torch.tensor([1, 0.3 + 1 + 0.7, 0.7, 1])).sum() / lengths.sum()
+    torch.testing.assert_close(loss, expected, rtol=1e-4, atol=1e-4)
 
 
 def branch_states(model, tokenizer, **changes):
