@@ -31,3 +31,20 @@ def with_interval(name: str, rows: ArrayLike, statistic: Callable[[np.ndarray], 
         )
         figures[f"{name}_interval"] = np.stack(result.confidence_interval, -1).tolist()
     return figures
+
+
+def with_values(name: str, rows: ArrayLike) -> dict[str, Any]:
+    """`with_interval`, and each context's own value, for `paired_difference`."""
+    return with_interval(name, rows) | {f"{name}_by_context": np.asarray(rows, dtype=float).tolist()}
+
+
+def paired_difference(first: ArrayLike, second: ArrayLike) -> dict[str, Any]:
+    """The mean of `first` - `second`, which are (training seeds, contexts). Its interval resamples both."""
+    differences, random = np.subtract(first, second), np.random.default_rng(0)
+    seeds, contexts = differences.shape
+    means = [random.choice(random.choice(differences, seeds).mean(0), contexts).mean() for _ in range(RESAMPLES)]
+    return {
+        "difference": differences.mean().item(),
+        "difference_interval": np.percentile(means, [2.5, 97.5]).tolist(),
+        "by_seed": differences.mean(1).tolist(),
+    }

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from datasets import ClassLabel, Dataset, DatasetDict, Features
+from scipy.stats import mannwhitneyu
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments, set_seed
 from transformers.trainer_callback import PrinterCallback
 
@@ -82,6 +83,24 @@ def quality(probabilities: np.ndarray, labels: Sequence[int]) -> dict[str, float
     }
 
 
+def auc_by_label(probabilities: np.ndarray, labels: Sequence[int], names: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Each label's rows, and its AUC against the rest. A label with no rows, or with all of them, has no AUC."""
+    figures = {}
+    for index, name in enumerate(names):
+        scores, has_label = probabilities[:, index], np.equal(labels, index)
+        own, others = scores[has_label], scores[~has_label]
+        figures[name] = {"rows": len(own)}
+        if len(own) and len(others):
+            figures[name]["auc"] = mannwhitneyu(own, others).statistic.item() / (len(own) * len(others))
+    return figures
+
+
+def _held_out_quality(folder: Path, kind: str, rows: Dataset) -> dict[str, Any]:
+    judge, labels = Judge(folder, kind), rows[JUDGES[kind][1]][:]
+    probabilities = judge(rows.to_list())
+    return quality(probabilities, labels) | {"by_label": auc_by_label(probabilities, labels, judge.labels)}
+
+
 def reported_rows(rows: Dataset, column: str) -> Dataset:
     """Held-out rows, thinned as the judges' training rows are."""
     return sample_rows(thin_dominant_labels(labelled(rows, column), column), MAX_REPORTED_ROWS, balanced=False, seed=0)
@@ -137,8 +156,7 @@ def train_judges(
             }
         if split not in report["splits"]:
             held_out = reported_rows(corpus[split], column)
-            figures = quality(Judge(folder, kind)(held_out.to_list()), held_out[column][:]) if held_out else {}
-            report["splits"][split] = figures
+            report["splits"][split] = _held_out_quality(folder, kind, held_out) if held_out else {}
             # Written last and whole: it marks the judge as finished.
             (folder / kind / UNFINISHED).write_text(json.dumps(report), encoding="utf-8")
             (folder / kind / UNFINISHED).replace(path)

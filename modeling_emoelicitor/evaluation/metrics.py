@@ -13,7 +13,7 @@ from datasets import Features, List, Value
 from sacrebleu.metrics import BLEU
 
 from ..batching import batched
-from .intervals import with_interval
+from .intervals import with_interval, with_values
 
 PAPER_LABELS = 58
 # Memory depends on this, and not on the number of contexts times the number of labels.
@@ -61,7 +61,7 @@ class EmbeddingSimilarity(Metric):
                 cosines = _unit(first) @ _unit(second).T
                 average[index] = _unit(first.mean(0)) @ _unit(second.mean(0))
                 greedy[index] = (cosines.max(0).mean() + cosines.max(1).mean()) / 2
-        return with_interval("average", average) | with_interval("greedy", greedy)
+        return with_values("average", average) | with_interval("greedy", greedy)
 
 
 class Diversity(Metric):
@@ -141,7 +141,7 @@ def elicitation(judged: Iterable[np.ndarray], from_contexts: np.ndarray, accurac
     gains = with_interval("gain", wanted - unwanted)
     columns = {"asked": wanted.mean(0).tolist(), "not_asked": unwanted.mean(0).tolist(), **gains}
     return (
-        with_interval("pro", wanted.sum(1))
+        with_values("pro", wanted.sum(1))
         | with_interval("pro_at_k", (wanted * _is_in_top(from_contexts, pro_k)).sum(1))
         | with_interval("reaction_accuracy", is_in_top.mean(1))
         | {"per_reaction": [{name: column[label] for name, column in columns.items()} for label in range(labels)]}
@@ -161,7 +161,7 @@ class Relevance(Metric):
             for group in _unit(embed(list(chain(*groups)))).reshape(len(groups), -1, contexts.shape[1]):
                 cosines, index = group @ contexts.T, len(shares)
                 shares.append(0.5 + np.sign(cosines[:, [index]] - np.delete(cosines, index, 1)).mean() / 2)
-        return with_interval("relevance", shares)
+        return with_values("relevance", shares)
 
 
 class Perplexity(Metric):

@@ -54,7 +54,7 @@ def markdown_table(headings: list[str], rows: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def _cell(figures: dict[str, Any], name: str, factor: float, decimals: int) -> str:
+def cell(figures: dict[str, Any], name: str, factor: float, decimals: int) -> str:
     if name not in figures:
         return ""
     value, *bounds = (
@@ -67,7 +67,7 @@ def results_table(results: Results, columns: list[tuple[str, str, int, int]]) ->
     first = next(iter(results.values()))
     shown = [column for column in columns if any(column[0] in figures for figures in results.values())]
     rows = [
-        [as_markdown_text(system), *(_cell(figures, name, *form) for name, _, *form in shown)]
+        [as_markdown_text(system), *(cell(figures, name, *form) for name, _, *form in shown)]
         for system, figures in results.items()
     ]
     return markdown_table(["System", *(heading.format(**first) for _, heading, *_ in shown)], rows)
@@ -76,10 +76,19 @@ def results_table(results: Results, columns: list[tuple[str, str, int, int]]) ->
 def judges_table(judges: Results) -> str:
     names = ("accuracy", "majority_accuracy", "log_loss", "majority_log_loss")
     rows = [
-        [kind, str(report["training_rows"]), str(report.get("rows", 0)), *(_cell(report, name, 1, 3) for name in names)]
+        [kind, str(report["training_rows"]), str(report.get("rows", 0)), *(cell(report, name, 1, 3) for name in names)]
         for kind, report in judges.items()
     ]
-    return markdown_table(["Judge", "Trained on", "Tested on", "Accuracy", "Majority", "Log-loss", "Majority"], rows)
+    table = markdown_table(["Judge", "Trained on", "Tested on", "Accuracy", "Majority", "Log-loss", "Majority"], rows)
+    by_label = [
+        [as_markdown_text(label), str(figures["rows"]), cell(figures, "auc", 1, 2)]
+        for label, figures in judges.get("reaction", {}).get("by_label", {}).items()
+    ]
+    return (
+        f"{table}\n{markdown_table(['Reaction', 'Tested on', 'AUC of the reaction judge'], by_label)}"
+        if by_label
+        else table
+    )
 
 
 def _per_reaction_table(results: Results) -> str:

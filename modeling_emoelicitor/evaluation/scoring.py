@@ -26,7 +26,7 @@ LOSS_BATCH = 16
 
 def _renamed(figures: Any, **names: str) -> dict[str, Any]:
     """The figures named in `names`, with their intervals, under new names."""
-    endings = ("", "_interval")
+    endings = ("", "_interval", "_by_context")
     return {new + end: figures[old + end] for old, new in names.items() for end in endings if old + end in figures}
 
 

@@ -1,5 +1,6 @@
 import json
 import re
+import runpy
 import shutil
 import tracemalloc
 
@@ -8,6 +9,7 @@ import pytest
 import tiny
 import torch
 from datasets import DatasetDict
+from processes import ROOT
 from tokenizers import BertWordPieceTokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer, BertTokenizer, DistilBertConfig, DistilBertModel
 
@@ -184,3 +186,37 @@ def test_the_prompted_model_answers_each_context_for_each_reaction(backbone_fold
     questions = Questions.draw(tiny.corpus()["validation"], 3)
     together, alone = (prompted_replies(questions, backbone_folder("llama"), size, torch.float32) for size in (4, 1))
     assert together == alone and [len(group) for group in together] == [3, 3, 3]
+
+
+def test_the_comparison_tunes_repeats_contrasts_and_resumes(setting, backbone_folder, tmp_path):
+    data, command = setting
+    _, folder, *scorers = command.partition(" --judges")[2].split(" ")
+    shutil.copytree(folder, tmp_path / "judges")
+    script = runpy.run_path(str(ROOT / "benchmarks/compare_systems.py"))
+    training = f"--backbone {backbone_folder('llama')} --max_steps 2 --bf16 false --disable_tqdm true"
+    options = f"{data} --output {tmp_path} --seeds 0 1 --alphas 1 0.1 --judge {scorers[1]} --judge-learning-rate 1e-2"
+    argv = [*options.split(), *scorers, "--contexts", "3", "--train-options", training]
+    argv += ["--systems", "EmoElicitor", "Conditioned transformer"]
+    script["main"](argv)
+
+    def elbo(run):
+        return json.loads((run / "config.json").read_text())["provenance"]["sources"][-1]["run"]["validation"]
+
+    best = min((tmp_path / "emoelicitor").glob("seed-0-*"), key=lambda run: elbo(run)["negative_elbo"])
+    scores = {path: path.stat().st_mtime_ns for path in tmp_path.glob("*/*/scores-*.json")}
+    assert {path.parent.name for path in scores} == {best.name, best.name.replace("d-0", "d-1"), "seed-0", "seed-1"}
+    ours, theirs = (
+        [json.loads(path.read_text())["y_avg"] for path in scores if path.parent.parent.name == name]
+        for name in ("emoelicitor", "conditioned-transformer")
+    )
+    claims = (tmp_path / "claims.md").read_text()
+    assert re.search(rf"beats Conditioned transformer \| Y-avg .* {np.mean(ours) - np.mean(theirs):.3f} \[", claims)
+    assert "AUC of the reaction judge" in (tmp_path / "results.md").read_text()
+    script["main"](argv)
+    assert {path: path.stat().st_mtime_ns for path in scores} == scores
+    assert (tmp_path / "claims.md").read_text() == claims
+
+    verdicts = [([0.1, 0.2], 0.7), ([-0.1, 0.2], 0.7), ([-0.2, -0.1], 0.7), ([0.1, 0.2], 0.6)]
+    assert [script["verdict"](interval, [{"relevance": value}]).partition(":")[0] for interval, value in verdicts] == [
+        *("holds", "not shown", "the reverse holds", "not tested")
+    ]

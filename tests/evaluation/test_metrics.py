@@ -8,7 +8,8 @@ import sacrebleu
 from pytest import approx
 
 from modeling_emoelicitor.evaluation import metrics
-from modeling_emoelicitor.evaluation.intervals import with_interval
+from modeling_emoelicitor.evaluation.intervals import paired_difference, with_interval
+from modeling_emoelicitor.evaluation.judges import auc_by_label
 from modeling_emoelicitor.evaluation.scorers import word_vectors
 
 
@@ -81,3 +82,23 @@ def test_perplexity_weighs_tokens_not_replies():
 
 def test_the_interval_of_a_mean_is_two_standard_errors():
     assert with_interval("x", [0, 1] * 200)["x_interval"] == approx([0.5 - 0.049, 0.5 + 0.049], abs=0.006)
+
+
+def test_a_paired_interval_cancels_what_two_systems_share():
+    shared = np.random.default_rng(0).normal(0, 100, (1, 400))
+    paired = paired_difference(shared + np.tile([0, 1], 200), shared)
+    assert paired["difference_interval"] == approx([0.5 - 0.049, 0.5 + 0.049], abs=0.006)
+
+
+def test_a_paired_interval_covers_seeds_that_disagree():
+    paired = paired_difference(np.repeat([[-1], [2], [2]], 400, 1), np.zeros((3, 400)))
+    assert (paired["difference"], paired["by_seed"], paired["difference_interval"]) == (1, [-1, 2, 2], [-1, 2])
+
+
+def test_each_labels_auc_counts_a_tie_as_half():
+    probabilities = np.array([[0.9, 0.1, 0], [0.4, 0.6, 0], [0.4, 0.5, 0.1], [0.2, 0.8, 0]])
+    assert auc_by_label(probabilities, [0, 0, 1, 1], "abc") == {
+        "a": {"rows": 2, "auc": 3.5 / 4},
+        "b": {"rows": 2, "auc": 3 / 4},
+        "c": {"rows": 0},
+    }
