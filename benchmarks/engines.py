@@ -60,13 +60,13 @@ def plan(tokenizer: EmoElicitorTokenizer, rows: list[dict[str, Any]], repeats: i
     return calls
 
 
-def ours(model: str, calls: list[Call]) -> tuple[list[float], list[tuple[list[int], int, int]]]:
-    """The seconds of each whole call, and the same work for a peer: a prompt, candidates and tokens for each."""
+def ours(model: str, calls: list[Call]) -> tuple[list[float], list[float], list[tuple[list[int], int, int]]]:
+    """The seconds of each whole call and of its writing, and the same work for a peer: prompt, candidates, tokens."""
     elicit, written = open_pipeline(model, "cpu"), list[Written]()
-    tokenizer, write = elicit.tokenizer, elicit._write
+    tokenizer, write, writing = elicit.tokenizer, elicit._write, list[float]()
 
     def recording(*arguments: Any) -> Any:
-        written[:] = write(*arguments)
+        writing.append(seconds(lambda: written.extend(write(*arguments))))
         return written
 
     elicit._write = recording  # type: ignore[method-assign, assignment]
@@ -85,7 +85,7 @@ def ours(model: str, calls: list[Call]) -> tuple[list[float], list[tuple[list[in
         work.append(
             (tokenizer.encode_prompt(tokenizer.encode_context(call.chat), REACTION).input_ids, len(written), tokens)
         )
-    return times, work
+    return times, writing, work
 
 
 def run_peer(engine: str, path: Path, **work: Any) -> dict[str, Any]:
@@ -104,10 +104,11 @@ def speed(options: argparse.Namespace, tokenizer: EmoElicitorTokenizer, rows: li
         means = (mean(time for time, call in zip(times, calls, strict=True) if call.job == job) for job in jobs)
         print(f"| {name} | {' | '.join(f'{value:.2f}' for value in means)} | {memory:.1f} |", flush=True)
 
-    (times, work), memory = isolated(ours, options.model, calls)
+    (times, writing, work), memory = isolated(ours, options.model, calls)
     print("Prompt tokens, candidates and new tokens:", [(len(prompt), *rest) for prompt, *rest in work])
     print(f"| Seconds, by candidates | {' | '.join(jobs)} | Peak GB |\n|---|{'--:|' * (len(jobs) + 1)}")
-    show("Ours, ranked", times, memory)
+    show("Ours, the whole call", times, memory)
+    show("Ours, writing alone", writing, memory)
     for bits, engine in product(options.bits, options.peers):
         results = run_peer(engine, options.gguf / BITS[bits], calls=work)
         show(f"{engine}, {bits} bits", results["seconds"], gigabytes(results["peak_kilobytes"]))
@@ -171,7 +172,7 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", choices=ENGINES, default=list(ENGINES))
     parser.add_argument("--bits", nargs="+", type=int, choices=BITS, default=list(BITS))
     parser.add_argument("--repeats", type=int, default=3, help="conversations for each figure of speed")
-    parser.add_argument("--conversations", type=int, default=20, help="for perplexity")
+    parser.add_argument("--conversations", type=int, default=10, help="for perplexity")
     options = parser.parse_args()
     quieten()
     options.model = isolated(path_of, options.model)[0]

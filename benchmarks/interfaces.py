@@ -130,6 +130,7 @@ def _calls(model: str, rows: Rows) -> None:
         "`rank`, 32 replies": partial(elicit.rank, log[20][0], replies[:32], REACTION),
         "A reply after 41 turns": partial(ask, long_chat),
         "The next reply in that chat": partial(ask, as_conversation([*replies[:40], MESSAGE, "Oh no.", "Yes, again."])),
+        "A reply for each of the reactions": partial(elicit, MESSAGE, reaction=elicit.reactions),
         "`draft=`, the first": partial(ask, "Is my wheel done?", draft="No. Friday, 30 euros."),
         "`draft=`, a later one": partial(ask, "Where is my parcel?", draft="Lost. We resend it on Monday."),
         "The labeller, 10 turns": partial(classify, replies[:10]),

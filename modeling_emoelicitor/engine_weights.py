@@ -2,11 +2,13 @@
 
 The engine borrows a weight: it packs the values, and the parameter is left empty. Any use of that parameter, even
 through `.data`, first takes the values back, and the engine's next call packs them anew. So the two cannot differ.
+Where packing rounds them, the exact values are kept to give back; mapped from their file, those take no memory.
 This file holds every private operation of torch that the engine needs.
 """
 
 import ctypes
 import mmap
+import os
 import threading
 import weakref
 from collections.abc import Sequence
@@ -168,7 +170,7 @@ def _lay_out(levels: Tensor, words: Tensor) -> Tensor:
 def release_pages(value: Tensor) -> None:
     """Takes a weight that is mapped from its file out of resident memory. Reading it brings it back."""
     first, last = -(-value.data_ptr() // mmap.PAGESIZE), (value.data_ptr() + value.nbytes) // mmap.PAGESIZE
-    if first >= last or value.untyped_storage().resizable() or not PAGE_MAP.exists():
+    if first >= last or value.untyped_storage().resizable() or not os.access(PAGE_MAP, os.R_OK):
         return
     with PAGE_MAP.open("rb", buffering=0) as file:
         file.seek(8 * first)
