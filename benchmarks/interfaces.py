@@ -9,6 +9,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -38,10 +39,17 @@ Rows = list[dict[str, Any]]
 Pairs = list[tuple[Any, str]]
 
 
+def _seconds_of_work(call: Callable[[], Any]) -> float:
+    began = time.perf_counter()
+    if "'distress'" in str(call()):
+        raise RuntimeError("A conversation got the fixed reply for distress, which takes no time. Use another corpus.")
+    return time.perf_counter() - began
+
+
 def _pairs(rows: Rows) -> tuple[Pairs, Pairs]:
     """A log's replies after their contexts; and a few of its contexts, each with several replies to rank."""
     log = [(as_conversation(row["context"]), row["response"]) for row in rows]
-    return log, [(part[0][0], reply) for part in batched(log[: len(log) // 2], RANKED) for _, reply in part]
+    return log, [(part[0][0], reply) for part in batched(log[len(log) // 2 :], RANKED) for _, reply in part]
 
 
 def our_log(model: str, rows: Rows) -> tuple[list[float], list[list[float]]]:
@@ -49,7 +57,7 @@ def our_log(model: str, rows: Rows) -> tuple[list[float], list[list[float]]]:
     elicit.rank(MESSAGE, ["Oh no."], REACTION)
     times = [seconds(lambda: found.extend(elicit.predict(*map(list, zip(*log, strict=True)))))]
     groups = [(part[0][0], [reply for _, reply in part]) for part in batched(choices, RANKED)]
-    times.append(seconds(lambda: [elicit.rank(*group, REACTION) for group in groups]))
+    times.append(_seconds_of_work(lambda: [elicit.rank(*group, REACTION) for group in groups]))
     by_label = ({item["label"]: item["score"] for item in items} for items in found)
     return times, [[scores[label] for label in elicit.reactions] for scores in by_label]
 
@@ -110,7 +118,7 @@ def start(model: str, rows: Rows, count: int) -> None:
 
 
 def _calls(model: str, rows: Rows) -> None:
-    elicit, (log, _) = open_pipeline(model, "cpu"), _pairs(rows)
+    elicit, (log, _) = open_pipeline(model, "cpu"), _pairs(rows[100:])
     client, replies = TestClient(build_app(elicit), "http://localhost"), [reply for _, reply in log]
     long_chat = as_conversation([*replies[:40], MESSAGE])
     classify = load_labeller(LABELLER, ["happy", "sad", "angry", "neutral"]).classify
@@ -138,15 +146,15 @@ def _calls(model: str, rows: Rows) -> None:
     }
     print("| Call | Seconds |\n|---|--:|")
     for name, call in calls.items():
-        print(f"| {name} | {seconds(call):.2f} |", flush=True)
+        print(f"| {name} | {_seconds_of_work(call):.2f} |", flush=True)
 
 
 def calls(model: str, rows: Rows, count: int) -> None:
     print(f"Peak memory: {isolated(_calls, model, rows)[1]:.1f} GB")
     with tempfile.TemporaryDirectory() as folder:
         sample = Path(__file__).parent.parent / "examples" / "sample_conversations.jsonl"
-        time = seconds(_run, sys.executable, "-m", "emoelicitor_cli", "build", sample, "--output", Path(folder, "out"))
-    print(f"`emoelicitor build` of the sample conversations: {time:.1f} s")
+        took = seconds(_run, sys.executable, "-m", "emoelicitor_cli", "build", sample, "--output", Path(folder, "out"))
+    print(f"`emoelicitor build` of the sample conversations: {took:.1f} s")
 
 
 def main() -> None:

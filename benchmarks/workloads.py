@@ -49,7 +49,7 @@ def prepare_xlnet(data: str, folder: Path) -> None:
     torch.manual_seed(0)
     XLNetLMHeadModel(config).save_pretrained(folder / "stock-xlnet")
     backbone = folder / "stock-xlnet"
-    EmoElicitorModel.from_backbone(backbone, reactions).save_pretrained(folder / "xlnet")
+    EmoElicitorModel.from_backbone(backbone, reactions, latent_recipe="paper").save_pretrained(folder / "xlnet")
     EmoElicitorTokenizer.from_backbone(backbone, reactions).save_pretrained(folder / "xlnet")
 
 
