@@ -118,7 +118,7 @@ def start(model: str, rows: Rows, count: int) -> None:
 
 
 def _calls(model: str, rows: Rows) -> None:
-    elicit, (log, _) = open_pipeline(model, "cpu"), _pairs(rows[100:])
+    elicit, (log, _) = open_pipeline(model, "cpu"), _pairs(rows[200:])
     client, replies = TestClient(build_app(elicit), "http://localhost"), [reply for _, reply in log]
     long_chat = as_conversation([*replies[:40], MESSAGE])
     classify = load_labeller(LABELLER, ["happy", "sad", "angry", "neutral"]).classify

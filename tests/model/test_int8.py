@@ -82,11 +82,11 @@ def test_a_model_that_ran_in_8_bits_saves_exactly_and_its_edits_count(allowing, 
     elicit.model.save_pretrained(tmp_path)
     torch.testing.assert_close(AutoModel.from_pretrained(tmp_path).state_dict(), expected, atol=0, rtol=0)
     assert torch.equal(scores(elicit), before)
-    for layer in elicit.model.backbone.model.layers:
-        layer.self_attn.o_proj.weight.data.neg_()
+    for parameter in (p for p in elicit.model.backbone.model.layers.parameters() if p.ndim == 2):
+        parameter.data.mul_(0.5)
     edited = scores(elicit)
-    exact = scores(EmoElicitorPipeline(copy.deepcopy(elicit.model), elicit.tokenizer))
-    assert (edited - exact).abs().max() < 0.2 * (before - exact).abs().max()
+    fresh = EmoElicitorPipeline(copy.deepcopy(elicit.model), elicit.tokenizer, "auto", int8=True)
+    assert torch.equal(edited, scores(fresh)) and not torch.equal(edited, before)
 
 
 @pytest.mark.skipif(not PAGE_MAP.exists(), reason="this system does not describe pages")
