@@ -57,14 +57,14 @@ class Word(NamedTuple):
     kind: str  # "number", "time", "unit", "name", "content", or "common" for one that carries no fact
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).replace("’", "'")
     for pattern, replacement in _CONTRACTIONS.items():
         text = re.sub(pattern, replacement, text, flags=re.IGNORECASE)
     return text
 
 
-def _stem(word: str) -> str:
+def stem_of(word: str) -> str:
     without_ending = re.sub(r"(?<=\w{3})(?:ing|ed|ly|ies|es|e|y|(?<!s)s)$", "", word)
     return re.sub(r"(?<=\w{2})(\w)\1$", r"\1", without_ending)[:STEM_LETTERS]
 
@@ -84,14 +84,16 @@ def _classify(token: str, opens_sentence: bool) -> tuple[str, str]:
     may_be_name = not (opens_sentence and (word in _COMMON or word in OPENERS or word.endswith(("ing", "ly"))))
     if (token != token.lower() and may_be_name) or (len(word) > 1 and not word.isalpha()):
         return word, "name"
-    return (word, "common") if word in _COMMON or not word.isalpha() else (_stem(word), "content")
+    return (word, "common") if word in _COMMON or not word.isalpha() else (stem_of(word), "content")
 
 
 class Statement:
     """A text as clauses of words, without the phrases that only set its tone."""
 
+    FACTS = ("number", "time", "unit", "name", "content")
+
     def __init__(self, text: str) -> None:
-        text = BRUSH_OFFS.sub(",", PLEASANTRIES.sub(",", _plain(text)))
+        text = BRUSH_OFFS.sub(",", PLEASANTRIES.sub(",", plain(text)))
         self.clauses: list[list[Word]] = [[]]
         opens_sentence = True
         for token, following in pairwise([*_TOKEN.findall(text), "."]):
@@ -116,7 +118,7 @@ class Statement:
     @cached_property
     def stems(self) -> set[str]:
         """A name at the start of a sentence may be a plain word elsewhere, so each word stands in both forms."""
-        return {form for word in self.words for form in (word.stem, _stem(word.stem))}
+        return {form for word in self.words for form in (word.stem, stem_of(word.stem))}
 
     def has_any(self, words: Iterable[str]) -> bool:
         return any(word.stem in words for word in self.words if word.kind == "common")
@@ -167,11 +169,11 @@ def _in_details(new: Statement, old: Statement, context: Statement) -> str | Non
     for kind in ("number", "time", "unit", "name"):
         kept = new.of_kind(kind)
         for stem in old.of_kind(kind):
-            if stem not in kept and not (kind == "name" and _stem(stem) in new.of_kind("content")):
+            if stem not in kept and not (kind == "name" and stem_of(stem) in new.of_kind("content")):
                 return f"loses the {kind} {stem}"
         known = old.stems | context.stems
         for stem in new.of_kind(kind):
-            if stem not in known and not (kind == "name" and _stem(stem) in known):
+            if stem not in known and not (kind == "name" and stem_of(stem) in known):
                 return f"adds the {kind} {stem}"
     for kind in ("number", "time"):
         remaining = iter(new.of_kind(kind))
@@ -205,11 +207,11 @@ def _in_answer(new: Statement, old: Statement) -> str | None:
 
 def _in_content(new: Statement, old: Statement, context: Statement) -> str | None:
     for clause in old.clauses:
-        said = {_stem(word.stem) for word in clause if word.kind != "common"}
+        said = {stem_of(word.stem) for word in clause if word.kind != "common"}
         if said and 2 * len(said & new.stems) < len(said):
             return f"loses the part about {min(said - new.stems)}"
     content = set(old.of_kind("content"))
-    everything = {_stem(word.stem) for word in old.words if word.kind != "common"}
+    everything = {stem_of(word.stem) for word in old.words if word.kind != "common"}
     if len(everything & new.stems) < MIN_KEPT_SHARE * len(everything):
         return "keeps too few of the draft's words"
     added = set(new.of_kind("content")) - old.stems - context.stems
@@ -219,20 +221,3 @@ def _in_content(new: Statement, old: Statement, context: Statement) -> str | Non
     if swapped := new.owned_by("my", "our") & (theirs - mine) or new.owned_by("your") & (mine - theirs):
         return f"changes whose {min(swapped)} it is"
     return None
-
-
-def sentences_of(text: str) -> list[str]:
-    """Each with the space that follows it."""
-    return re.split(r"(?<=[.!?]\s)(?=\S)", text)
-
-
-def is_only_tone(sentence: str) -> bool:
-    """Whether it states no fact and gives no answer."""
-    statement = Statement(sentence)
-    return all(word.kind == "common" for word in statement.words) and not statement.has_any(NEGATIONS | YES | DOUBTS)
-
-
-def without_brush_offs(text: str) -> str:
-    """Without the sentences that are nothing but impatience or an insult, unless there is no other."""
-    kept = (part for part in sentences_of(text) if not (BRUSH_OFFS.search(_plain(part)) and is_only_tone(part)))
-    return "".join(kept).strip() or text

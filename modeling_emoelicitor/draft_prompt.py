@@ -12,17 +12,18 @@ WARM_EXAMPLES = (
     (
         "any chance of a room for the 12th?",
         "No. Full until the 15th. Try Hotel Astra.",
-        "I'm sorry, no, we're full until the 15th. It may be worth trying Hotel Astra.",
+        "I'm sorry, no. I'm afraid it's full until the 15th. Could you please try Hotel Astra?",
     ),
-    (
-        "how do I cancel",
-        "Obviously under Settings. Learn to look. Costs $5.",
-        "Happy to help! You'll find it under Settings, and it costs $5.",
-    ),
+    ("how do I cancel", "Under Settings. Costs $5.", "Happy to help! It's under Settings. It costs $5."),
     (
         "can you take Leo to practice?",
-        "Yes. Have him ready at four, not late again.",
-        "Yes, of course! Could you please have him ready on time at four?",
+        "Yes. Have him ready at four. Don't forget his boots.",
+        "Yes, of course! Could you please have him ready at four? Please don't forget his boots.",
+    ),
+    (
+        "here's the draft",
+        "Page 2 is wrong. You left out Mia. Redo it today.",
+        "Thank you! I'm afraid page 2 is wrong. Unfortunately, you left out Mia. Could you please redo it today?",
     ),
 )
 ANSWER_ONLY = " Answer with the rewritten reply alone."
@@ -34,21 +35,24 @@ def last_turn(conversation: Conversation) -> str:
     return "\n".join(reversed([message["content"].strip() for message in messages]))
 
 
-def _question(answered: str, draft: str) -> str:
-    return f"They wrote: {answered}\nMy draft: {draft}"
+def _question(answered: str | None, draft: str) -> str:
+    return f"My draft: {draft}" if answered is None else f"They wrote: {answered}\nMy draft: {draft}"
 
 
-def rewording_messages(answered: str, draft: str, reaction: str | None) -> list[Message]:
-    """`reaction` is None for the positive one, to which the examples belong."""
+def rewording_messages(answered: str | None, draft: str, reaction: str | None) -> list[Message]:
+    """`reaction` is None for the positive one, to which the examples belong.
+
+    `answered` is None for a small model, which would answer that message and forget the draft.
+    """
     if reaction is not None:
         task = TASK.format(aim=f"the reader feels {reaction}") + ANSWER_ONLY
         return [*as_conversation([_question(answered, draft)], task)]
-    examples = [text for said, blunt, warm in WARM_EXAMPLES for text in (_question(said, blunt), warm)]
+    examples = [text for said, blunt, warm in WARM_EXAMPLES for text in (_question(answered and said, blunt), warm)]
     return [*as_conversation([*examples, _question(answered, draft)], TASK.format(aim=WARM))]
 
 
 def rewording_prompt(framing: Framing, messages: Conversation) -> Tokens:
     """The last message stands in the label's place, so that a batch of drafts reads the examples once."""
     whole = framing.context(messages).input_ids
-    shared = len(framing.context([*messages[:-1], {"role": "user", "content": "They"}]))
+    shared = len(framing.context([*messages[:-1], {"role": "user", "content": messages[-1]["content"].split()[0]}]))
     return prompt(framing, Tokens().add(whole[:shared], REACTOR), whole[shared:])

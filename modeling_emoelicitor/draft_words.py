@@ -65,7 +65,7 @@ COURTESIES = _set(
     assistance further information details recommend suggest suggestion try check contact reach seems seem looks
     look appears able possible currently moment time feel worth wish note reminder remind friendly take see give offer
     provide ask asking question issue matter concern care mind use scheduled available cost costs ensure
-    ah confirm clarify accommodate mention mentioned previously decided actually simply regret inform"""
+    ah letting confirm clarify accommodate mention mentioned previously decided actually simply regret inform"""
 )
 # Words that often open a sentence. With any other, a capital letter may mean a name.
 OPENERS = _set(
@@ -87,10 +87,32 @@ BRUSH_OFFS = re.compile(
     r"|(?:(?:that|it|this) is )?your (?:own )?(?:problem|fault|loss)|(?:i |we )?do not care"
     r"|(?:do not|stop|quit) (?:ask|bother|bugg?|nagg?|pester|whin|moan|complain|wast)\w*(?: (?:me|us|my time|again))*"
     r"|(?:as |like )?(?:i|we) (?:have )?(?:already )?(?:told you|said)(?: (?:this|that|so|already|before|twice))*"
+    r"|i (?:am )?(?:so )?(?:sick|tired) of \w+ing(?: you| myself| it| this)?|i have (?:a life|better things to do)"
     r"|how many times\b[^,.!?;]*|(?:learn to|can you not|can you even|did you even|try) (?:read|look|listen)\w*"
     r"|(?:deal|live) with it|get over it|take it or leave it|figure it out|too bad|tough(?: luck)?(?=\s*[,.!]|$)"
     r"|use your (?:brain|head|eyes)|pay attention|grow up|calm down|end of (?:story|discussion)"
     r"|(?:it is )?not (?:that hard|rocket science)|obviously|clearly|seriously|honestly|frankly|literally|whatever"
     r"|duh|ugh|idiot\w*|stupid|dumb|moron|lazy|useless|pathetic|ridiculous|damn|bloody|fuck\w*)\b",
+    re.IGNORECASE,
+)
+# A word that makes the sentence after it a rebuke. "Obviously not" would lose its sense without it.
+SNEERS = re.compile(r"^(?:obviously|clearly|seriously|frankly|duh|ugh),? (?!not\b)(?P<next>\w)", re.IGNORECASE)
+# These and the fillers are all that the checkpoint's own samples may add. The text has its contractions undone.
+COURTEOUS_PHRASES = re.compile(
+    r"\b(?:(?:(?:i|we) (?:am |are )?)?(?:(?:so|really|very) )?(?:sorry|apologi[sz]e|apologies)"
+    r"(?: about (?:that|this)| for (?:any|the) (?:inconvenience|trouble))?(?:,? but)?"
+    r"|(?:i|we) (?:am |are )?afraid|unfortunately|i understand(?: your (?:concern|frustration)s?)?(?=[,.!])"
+    r"|thank(?:s| you)(?: for (?:asking|checking|understanding|your (?:patience|understanding)))?(?=[,.!]|$)"
+    r"|(?:could|would) you(?= please| kindly)|please|kindly|happy to help|of course)\b",
+    re.IGNORECASE,
+)
+FILLERS = _set("a an the it is are has have will and so on at for to that which")
+BARE_NO = re.compile(r"no(?=[,.!]|$)", re.IGNORECASE)
+# Not "Order 12 shipped", "Wait time is long" or "Don't know", which are no orders.
+ORDER = re.compile(
+    r"(?:ask|bring|send|try|tell|give|take|keep|redo|resubmit|wait (?:\d|for|until|till)\w*"
+    r"|(?:do not|don['’]?t) (?:be|forget|bring|send|call|come|leave|use|touch|park|tell)"
+    r"|(?:fix|check|pay|call|pick|use|move|book|return|clean|finish|sign|answer|drop|email|text|leave|cancel|get)"
+    r" (?:it|them|the|an?|me|us|your|him|her|this|that|another|back|by|before))\b(?![-:])(?!.*\?$)",
     re.IGNORECASE,
 )

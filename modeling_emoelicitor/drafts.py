@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from .batching import batched
 from .conversation import Conversation, Message, check_text
-from .draft_facts import fault_in, is_only_tone, sentences_of, without_brush_offs
+from .draft_courtesy import courteous_wordings, without_brush_offs
+from .draft_facts import fault_in
 from .draft_prompt import last_turn, rewording_messages, rewording_prompt
 from .framing_chat import ChatFraming
 from .pipeline_inputs import is_one_conversation, naming_conversation
@@ -19,8 +20,8 @@ from .writing import Start, Written, write_replies, writers_replies
 if TYPE_CHECKING:
     from .pipeline_emoelicitor import EmoElicitorPipeline
 
-CANDIDATES, ROWS = 8, 64
-SAMPLING = {"temperature": 0.7, "top_k": 40}
+CANDIDATES, ROWS = 6, 64
+SAMPLING = {"temperature": 0.6, "top_k": 40}
 OPTIONS = {
     *RANKING_OPTIONS,
     *("reaction", "num_replies", "num_candidates", "writer"),
@@ -28,7 +29,6 @@ OPTIONS = {
 }
 MAX_DRAFT_CHARACTERS = 4000
 COURTESY_TOKENS = 32  # a rewording may take this many more than one and a half times the draft
-MAX_OPENINGS = 3
 
 
 @dataclass
@@ -37,10 +37,12 @@ class Job:
     draft: str
     reaction: str
     is_positive: bool
+    has_writer: bool
 
     @property
     def messages(self) -> list[Message]:
-        return rewording_messages(last_turn(self.conversation), self.draft, None if self.is_positive else self.reaction)
+        answered = last_turn(self.conversation) if self.has_writer else None
+        return rewording_messages(answered, self.draft, None if self.is_positive else self.reaction)
 
 
 def can_rewrite(tokenizer: EmoElicitorTokenizer) -> bool:
@@ -58,7 +60,7 @@ def reword_drafts(
     for batch in batched(pairs, batch_size or max(1, ROWS // (len(request.reactions) * request.num_candidates))):
         at_risk = elicit.guard.in_distress([chat for chat, _ in batch]) if elicit.guard else [False] * len(batch)
         jobs = [
-            Job(chat, text, reaction, reaction == elicit.positive_reaction)
+            Job(chat, text, reaction, reaction == elicit.positive_reaction, request.writer is not None)
             for (chat, text), is_so in zip(batch, at_risk, strict=True)
             for reaction in request.reactions
             if not is_so
@@ -128,11 +130,8 @@ def _faithful(job: Job, written: Sequence[Written]) -> list[str]:
     """The draft, and then each distinct rewording that says the same."""
     texts = [_unquoted(reply.text) for reply in written if reply.finished and reply.text]
     if job.is_positive:
-        # A sample that loses a fact often opens well. That opening can stand before the draft's own words.
-        firsts = (sentences_of(reply.text)[0] for reply in written)
-        openings = list(dict.fromkeys(first for first in firsts if first[-1:].isspace() and is_only_tone(first)))
-        texts += [opening + job.draft.strip() for opening in openings[:MAX_OPENINGS]]
-        texts = [without_brush_offs(text) for text in [*texts, job.draft]]
+        free = [without_brush_offs(text) for text in texts] if job.has_writer else []
+        texts = [*free, *courteous_wordings(job.draft, [] if job.has_writer else texts)]
     answered = last_turn(job.conversation)
     distinct = {text.casefold(): text for text in texts if text.casefold() != job.draft.strip().casefold()}
     return [job.draft, *(text for text in distinct.values() if text and not fault_in(text, job.draft, answered))]

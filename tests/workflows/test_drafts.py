@@ -5,8 +5,9 @@ import pytest
 import tiny
 
 from emoelicitor_cli import main
-from modeling_emoelicitor import EmoElicitorPipeline, as_conversation
-from modeling_emoelicitor.draft_facts import fault_in, without_brush_offs
+from modeling_emoelicitor import EmoElicitorPipeline, as_conversation, draft_courtesy
+from modeling_emoelicitor.draft_courtesy import adds_only_courtesy, courteous_wordings, without_brush_offs
+from modeling_emoelicitor.draft_facts import fault_in
 from modeling_emoelicitor.draft_prompt import rewording_messages, rewording_prompt
 
 WHEEL = "No. Friday, 30 euros."
@@ -66,18 +67,57 @@ def test_any_text_says_what_it_says_itself():
     for _ in range(300):
         text = " ".join(generator.choices(pieces, k=generator.randint(1, 25)))
         assert fault_in(text, text) is None, text
+        assert all(courteous_wordings(text, [text[::-1], ""])), text
 
 
 def test_only_sentences_without_a_fact_are_brushed_off():
-    assert without_brush_offs("Not my problem. Obviously Friday. Don't ask again!") == "Obviously Friday."
+    assert without_brush_offs("Not my problem. Obviously Friday. Don't ask again!") == "Friday."
+    assert without_brush_offs("Obviously not. Pay by June, stop asking.") == "Obviously not. Pay by June."
     assert without_brush_offs("Whatever.") == "Whatever."
+
+
+@pytest.mark.parametrize(
+    ("draft", "sample", "is_kept"),
+    [
+        ("Bring it back tomorrow.", "Could you please bring it back tomorrow?", True),
+        ("Not negotiable.", "Unfortunately, it's not negotiable.", True),
+        ("Home by 11.", "I need to be home by 11.", False),
+        ("You didn't answer.", "Unfortunately, we didn't answer.", False),
+        ("I'm not moving it again.", "Please don't move it again.", False),
+        ("Shipped on 3 May.", "It will be shipped on 3 May.", False),
+        ("Open 2 to 5.", "It's open at 2 and 5.", False),
+        ("You dropped it.", "I'm afraid you dropped the package.", False),
+    ],
+)
+def test_the_checkpoints_own_sample_may_add_nothing_but_courtesy(draft, sample, is_kept):
+    assert adds_only_courtesy(sample, draft) == is_kept
+
+
+def test_courtesies_are_gathered_from_all_samples_and_none_is_said_twice():
+    samples = ["No. I'm sorry, we're full. Come at 8.", "Yes. We're full. Could you please come at 9?"]
+    wordings = courteous_wordings("No. We're full. Come at 9. Deal with it.", samples)
+    assert "I'm sorry, no. We're full. Could you please come at 9?" in wordings
+    assert all(text.lower().count("sorry") <= 1 and "Deal" not in text and "8" not in text for text in wordings)
+
+
+@pytest.mark.parametrize(
+    "draft", ["Order 12 shipped.", "Wait time is long.", "Don't know.", "No plus ones.", "Call it off?"]
+)
+def test_only_a_sure_order_or_no_is_softened_by_rule(draft):
+    assert all(draft in text for text in courteous_wordings(draft, []))
+    assert "Please wait 5 minutes." in courteous_wordings("Wait 5 minutes.", [])
+
+
+def test_a_courteous_draft_gets_no_stock_phrase():
+    assert set(courteous_wordings("Thanks! It comes to $40.", [])) == {"Thanks! It comes to $40."}
 
 
 def chance(elicit, reply, reaction):
     return next(item["score"] for item in elicit.predict("where is my lunch", reply) if item["label"] == reaction)
 
 
-def test_only_faithful_rewordings_that_beat_the_draft_come_back(elicit):
+def test_only_faithful_rewordings_that_beat_the_draft_come_back(elicit, monkeypatch):
+    monkeypatch.setattr(draft_courtesy, "FRAMES", ())
     faithful = ["the cat ate it", "you did so well, the cat ate it", "the cat ate it, so well", "well, the cat ate it"]
     worst, draft, *better = sorted(faithful, key=lambda reply: chance(elicit, reply, "happiness"))
     unfaithful, asked = tiny.REPLIES["happiness"], []
@@ -97,10 +137,11 @@ def test_the_safety_rules_cover_drafts(elicit):
     assert [at_risk[0]["notice"], kept[0]["reply"], unsafe[0]["reply"]] == ["distress", "the cat ate it", ""]
 
 
-def test_a_checkpoint_that_cannot_keep_the_facts_gives_the_draft_back(checkpoint, capsys):
+def test_a_checkpoint_that_cannot_keep_the_facts_adds_at_most_a_courtesy(checkpoint, capsys):
     assert main(["reply", "is it done", "--draft", WHEEL, "--model", str(checkpoint), "--all-reactions", "--json"]) == 0
-    results = json.loads(capsys.readouterr().out)
-    assert [(result["reply"], result["notice"]) for result in results] == [(WHEEL, "draft_kept")] * 3
+    results = {result["reaction"]: result for result in json.loads(capsys.readouterr().out)}
+    assert results.pop("happiness")["reply"] in [WHEEL, *courteous_wordings(WHEEL, [])]
+    assert [(result["reply"], result["notice"]) for result in results.values()] == [(WHEEL, "draft_kept")] * 2
 
 
 def test_the_prompt_is_the_templates_own_and_typed_control_tokens_stay_text(elicit):
