@@ -11,7 +11,7 @@ SENTENCE_ENDS = (".", "!", "?")
 # Asked only to cause an unwelcome feeling, a chat model tends to console the other person instead.
 USUAL_AIMS = {
     "neutral": "Be plain and to the point.",
-    "happiness": "Be warm, and mention what I told you.",
+    "happiness": "Be warm and on my side: congratulate, encourage or help me.",
     "anger": "Be curt and unfair, without insults or an apology.",
     "disgust": "Mention one gross detail about this.",
     "fear": "Warn me of one real, serious risk in this.",

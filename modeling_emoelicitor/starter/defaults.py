@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+Way = tuple[str, ...]  # the fields of an `Approach`
+
 
 @dataclass(frozen=True)
 class Blueprint:
@@ -14,7 +16,7 @@ class Blueprint:
     steering: dict[str, Any]  # the pipeline's defaults
 
 
-def _mixed(*lists: list[tuple[str, str]]) -> list[tuple[str, str]]:
+def _mixed(*lists: list[Way]) -> list[Way]:
     """Spreads each list evenly over the result, so that any run of candidates has its share of each."""
     return [
         item for _, item in sorted((index / len(items), item) for items in lists for index, item in enumerate(items))
@@ -35,50 +37,72 @@ AIMS = {
 FIRST_WORDS = {
     "neutral": ["", "", "", "", "Okay,", "I see.", "Well,"],
     "anger": [
-        *("", "That's your problem,", "I don't care about", "Stop bothering me", "I don't have time for"),
-        *("Why should I", "Who cares about", "Do I look like I", "Not my problem.", "So what?", "Leave me alone,"),
-        *("I'm sick of hearing about", "Too bad."),
+        *("", "That's your problem,", "I don't care about", "Stop bothering me about", "Why should I"),
+        *("Who cares about", "Do I look like I", "I'm sick of hearing about", "Quit pestering me about"),
+        *(
+            "Nobody cares about your",
+            "It's your own fault",
+            "Don't waste my time with",
+            "I have better things to do than",
+        ),
+        *(
+            "Enough about",
+            "I couldn't care less about",
+            "Too bad, you",
+            "Leave me alone with your",
+            "Quit whining about",
+        ),
     ],
     "disgust": [
-        *("", "Honestly, I never wash", "Last time, I threw up", "Ugh,", "Yuck, just think of", "Gross, it"),
-        *("Well, I", "It smells like", "Ew,", "Honestly, it's covered in", "Disgusting."),
+        *("", "Honestly, I never wash", "Ugh,", "Yuck, just think of", "Gross, it", "It smells like", "Ew,"),
+        *("Ugh, last time I", "Yuck,", "Eww, imagine", "Blech,", "Oh gross, the", "Just imagine the", "Yikes, the"),
     ],
     "fear": [
         *("", "I'd be worried", "That could be dangerous:", "What if", "I don't want to scare you, but"),
-        *("Honestly, that worries me. It could", "Watch out,", "I hate to alarm you, but"),
-        *("Oh no, this could be serious.", "I'm scared that", "Worst case,"),
+        *("Honestly, that worries me. It could", "Watch out,", "I hate to alarm you, but", "I'm scared that"),
+        *("Oh no, this could be serious.", "Worst case,", "This really worries me. You could", "Careful, you could"),
+        *("Uh-oh, that could be serious.", "That sounds risky. What if", "My worry is that"),
     ],
     "sadness": [
         *("", "I'm afraid", "Sadly,", "I'm sorry, but I", "Unfortunately,", "I wish I could", "It's so sad that"),
-        *("I hate to say it, but", "It breaks my heart", "I have bad news:", "It's a shame, but", "I'm so sorry, but"),
+        *("I hate to say it, but", "It breaks my heart", "I have bad news:", "I wish", "No, sadly,"),
+        *("I've just lost", "The sad truth is"),
     ],
     "surprise": [
-        *("", "Believe it or not,", "You won't believe this, but I", "Actually, I just", "Surprisingly,", "Actually,"),
-        *("You'd never guess, but I", "Would you believe I", "Funny you should say that, I", "Oddly enough,"),
-        "Didn't you know? I",
+        *("", "Believe it or not,", "You won't believe this, but I", "Actually, I just", "Would you believe I"),
+        *("You'd never guess, but I", "Funny you should say that, I", "Oddly enough,", "Didn't you know? I"),
+        *("Actually, I've never", "As it happens, I"),
     ],
 }
-# Someone with news is glad of sympathy, and someone with a problem of help. The ranking tells which of them it is.
-SYMPATHY = "Reply warmly in two short sentences. Say how that must feel."
-SYMPATHY_WORDS = [
-    *("", "Aw,", "Oh,", "Wow,", "I bet", "Goodness,", "What a", "No wonder you", "Oh wow,", "Oh man,"),
-    *("Oh my goodness,", "I can only imagine how"),
-]
-HELP = "You work here. Kindly answer my question, or say that you will look into my problem."
-# Any ten approaches in a row include a free one of these, for a question that is no complaint.
+OPPOSITE, OPPOSITE_WORDS = "Answer me, and say the opposite of what I expect to hear.", ["Actually,", "Well, actually,"]
+# Someone with news wants an ally, and someone with a problem wants help. The ranking tells which of them it is.
+ALLY = "Be on my side. Congratulate or comfort me."
+ALLY_WORDS = ["", "That's", "Oh,", "", "Wow,", "Aw,", "", "That sounds", "Hey,", "Oh,"]
+INTEREST = "React warmly to what I said, then ask me one short question about it."
+HELP = "You work at this company. Say sorry for my exact problem, and that you will look into it."
+# The first words make the model name the problem, which also shows the ranking when there is none.
 HELP_WORDS = [
-    *("", "You're right to be annoyed, and I'm sorry. I'll look into"),
-    *("My apologies, you shouldn't have to deal with that. I'll look into", "I can help with that! Let me check", ""),
-    *("I'm sorry, that's really frustrating. I'll look into", "That shouldn't happen, sorry. I'll check"),
-    "I understand, and I want to get this sorted out. Could you",
+    ("I'm sorry your", "I'll look into"),
+    ("I'm so sorry that", "Let me check"),
+    ("Thanks for asking about", "I'll find out"),
+    ("Sorry about the", "Could you tell me"),
+    ("So sorry your", "Let me look into"),
+    ("I'm really sorry that", "I'll check"),
+    ("Thanks for asking about", "Let me check"),
+    ("Sorry that you're having trouble with", "I'll look into"),
 ]
-APPROACHES = {name: [(AIMS[name], words) for words in choices] for name, choices in FIRST_WORDS.items()}
+APPROACHES: dict[str, list[Way]] = {
+    name: [(AIMS[name], words) for words in choices] for name, choices in FIRST_WORDS.items()
+}
+APPROACHES["surprise"] = _mixed(APPROACHES["surprise"], [(OPPOSITE, words) for words in OPPOSITE_WORDS])
 APPROACHES["happiness"] = _mixed(
-    [(SYMPATHY, words) for words in SYMPATHY_WORDS], [(HELP, words) for words in HELP_WORDS]
+    [(ALLY, words) for words in ALLY_WORDS], [(INTEREST, "")] * 2, [(HELP, *words) for words in HELP_WORDS]
 )
-# Set first words would talk over the persona and the facts of a user's system message.
+# The other first words would talk over the persona and the facts of a user's system message. These only keep the
+# model from saying that it is an AI and cannot know.
+RULE = "Reply kindly and briefly, and tell me the rule that applies, if there is one."
 SYSTEM_APPROACHES = {
-    "happiness": [("Reply kindly and briefly, and tell me the rule that applies, if there is one.", "")]
+    "happiness": [(RULE, words) for words in ("", "Good question.", "", "I understand.", "Just so you know,")]
 }
 
 STARTER = Blueprint(
@@ -94,7 +118,7 @@ STARTER = Blueprint(
     settings={"latents": "none", "reaction_loss_weight": 4.0, "reaction_layer": 14, "rates_quality": True},
     steering={
         "num_candidates": 10,
-        "temperature": 0.5,
+        "temperature": 0.3,
         "top_k": 40,
         "stop_after_characters": 72,
         "approaches": APPROACHES,
