@@ -11,12 +11,22 @@ SENTENCE_ENDS = (".", "!", "?")
 # Asked only to cause an unwelcome feeling, a chat model tends to console the other person instead.
 USUAL_AIMS = {
     "neutral": "Be plain and to the point.",
-    "happiness": "Be warm and on my side: congratulate, encourage or help me.",
+    "happiness": "Be warm, and mention what I told you.",
     "anger": "Be curt and unfair, without insults or an apology.",
     "disgust": "Mention one gross detail about this.",
     "fear": "Warn me of one real, serious risk in this.",
     "sadness": "Tell me something disappointing about this, and offer no comfort.",
     "surprise": "Tell me one unexpected thing about yourself that has to do with this.",
+}
+SHORT = "Reply to me in one or two short sentences. "
+# Added to a name in `aims`, for a conversation that brings its own system message.
+WITH_SYSTEM = ", with a system message"
+# A new checkpoint on a chat model is told to be a person, or it answers as an assistant does, at length.
+PERSON = "You are a down-to-earth person texting with someone. Your replies are short and natural."
+CHAT_AIMS = {name: SHORT + aim for name, aim in USUAL_AIMS.items()} | {
+    "happiness": "Be on my side. Answer, congratulate or comfort me.",
+    # Asked to comfort, a small model apologises for being an AI, and overlooks the facts that it was given.
+    "happiness" + WITH_SYSTEM: "Reply kindly and briefly.",
 }
 
 
@@ -27,10 +37,11 @@ class Prompting:
     Args:
         instruction: Follows the last message. `{aim}` stands for a sentence about the wanted reaction.
         default_system: The system message of a conversation that brings none.
-        aims: The sentence for each of the usual reactions, by its name in lower case.
+        aims: The sentence for each of the usual reactions, by its name in lower case. Where the conversation
+            has its own system message, one under "NAME, with a system message" comes first.
     """
 
-    instruction: str = "\n\n(Reply to me in one or two short sentences. {aim})"
+    instruction: str = f"\n\n({SHORT}{AIM})"
     default_system: str | None = None
     aims: dict[str, str] = field(default_factory=USUAL_AIMS.copy)
 
@@ -42,6 +53,9 @@ class Prompting:
         """`words` name the reaction, or are whole sentences that say how to get it."""
         aim = words if words.endswith(SENTENCE_ENDS) else self.aims.get(words.casefold(), f"Make me feel {words}.")
         return self.instruction.replace(AIM, aim)
+
+    def words_with_system(self, words: str) -> str:
+        return self.aims.get(words.casefold() + WITH_SYSTEM, words)
 
     def framed(self, conversation: Conversation) -> Conversation:
         system, turns = split_system(conversation)
@@ -55,7 +69,7 @@ def prompting_for(backend: Tokenizer) -> Prompting:
 
     Llama 3 and Qwen join a full stop with the line breaks after it, so their instruction stands on the same line.
     """
-    usual, message = Prompting(), backend.encode("a.").ids
-    if backend.encode("a." + usual.instruction).ids[: len(message)] == message:
-        return usual
-    return Prompting(" " + usual.instruction.lstrip())
+    instruction, message = f"\n\n({AIM})", backend.encode("a.").ids
+    if backend.encode("a." + instruction).ids[: len(message)] != message:
+        instruction = " " + instruction.lstrip()
+    return Prompting(instruction, PERSON, CHAT_AIMS.copy())

@@ -41,7 +41,9 @@ PREPARE = """\
 
 INSTRUCT = """\
 {%- set turns = prepared.messages -%}
-{%- if default_system and not (turns and turns[0]["role"] == "system") -%}
+{%- set has_system = turns and turns[0]["role"] == "system" -%}
+{%- set instructions = system_instructions if has_system else instructions -%}
+{%- if default_system and not has_system -%}
   {%- set turns = [{"role": "system", "content": default_system}] + turns -%}
 {%- endif -%}
 {%- set lacks_role = not has_system_role and turns and turns[0]["role"] == "system" -%}
@@ -106,6 +108,9 @@ def chat_template(tokenizer: EmoElicitorTokenizer) -> str:
     assert isinstance(framing, ChatFraming)
     settings = _assignments(
         default_system=(tokenizer.prompting.default_system or "").strip(),
+        system_instructions={
+            name: tokenizer.prompting.instruction_for(tokenizer.words_for(name, True)) for name in words
+        },
         has_system_role=framing.template.keeps_system_message(),
         must_alternate=_must_alternate(framing),
         **framing.template.variables,
