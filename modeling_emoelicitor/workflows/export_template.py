@@ -93,7 +93,7 @@ def chat_template(tokenizer: EmoElicitorTokenizer) -> str:
     common = _assignments(
         known_reactions=", ".join(tokenizer.reactions),
         reaction_names={plain_name(spelling): label for spelling, label in names.items()},
-        instructions={name: tokenizer.prompting.instruction_for(text) for name, text in words.items()},
+        instructions=_instructions(tokenizer, has_system=False),
         broken_tokens={token: token[:1] + ZERO_WIDTH_SPACE + token[1:] for token in control},
     )
     framing = tokenizer.framing
@@ -108,15 +108,18 @@ def chat_template(tokenizer: EmoElicitorTokenizer) -> str:
     assert isinstance(framing, ChatFraming)
     settings = _assignments(
         default_system=(tokenizer.prompting.default_system or "").strip(),
-        system_instructions={
-            name: tokenizer.prompting.instruction_for(tokenizer.words_for(name, True)) for name in words
-        },
+        system_instructions=_instructions(tokenizer, has_system=True),
         has_system_role=framing.template.keeps_system_message(),
         must_alternate=_must_alternate(framing),
         **framing.template.variables,
     )
     # The empty output keeps the tag before it from stripping space with which the backbone's template begins.
     return common + settings + PREPARE + INSTRUCT + '{{- "" }}' + framing.template.source
+
+
+def _instructions(tokenizer: EmoElicitorTokenizer, has_system: bool) -> dict[str, str]:
+    instruction_for = tokenizer.prompting.instruction_for
+    return {name: instruction_for(tokenizer.words_for(name, has_system)) for name in tokenizer.reactions}
 
 
 def _assignments(**values: object) -> str:
