@@ -18,16 +18,6 @@ USUAL_AIMS = {
     "sadness": "Tell me something disappointing about this, and offer no comfort.",
     "surprise": "Tell me one unexpected thing about yourself that has to do with this.",
 }
-SHORT = "Reply to me in one or two short sentences. "
-# Added to a name in `aims`, for a conversation that brings its own system message.
-WITH_SYSTEM = ", with a system message"
-# A new checkpoint on a chat model is told to be a person, or it answers as an assistant does, at length.
-PERSON = "You are a down-to-earth person texting with someone. Your replies are short and natural."
-CHAT_AIMS = {name: SHORT + aim for name, aim in USUAL_AIMS.items()} | {
-    "happiness": "Be on my side. Answer, congratulate or comfort me.",
-    # Asked to comfort, a small model apologises for being an AI, and overlooks the facts that it was given.
-    "happiness" + WITH_SYSTEM: "Reply kindly and briefly.",
-}
 
 
 @dataclass(frozen=True)
@@ -37,11 +27,10 @@ class Prompting:
     Args:
         instruction: Follows the last message. `{aim}` stands for a sentence about the wanted reaction.
         default_system: The system message of a conversation that brings none.
-        aims: The sentence for each of the usual reactions, by its name in lower case. Where the conversation
-            has its own system message, one under "NAME, with a system message" comes first.
+        aims: The sentence for each of the usual reactions, by its name in lower case.
     """
 
-    instruction: str = f"\n\n({SHORT}{AIM})"
+    instruction: str = "\n\n(Reply to me in one or two short sentences. {aim})"
     default_system: str | None = None
     aims: dict[str, str] = field(default_factory=USUAL_AIMS.copy)
 
@@ -53,9 +42,6 @@ class Prompting:
         """`words` name the reaction, or are whole sentences that say how to get it."""
         aim = words if words.endswith(SENTENCE_ENDS) else self.aims.get(words.casefold(), f"Make me feel {words}.")
         return self.instruction.replace(AIM, aim)
-
-    def words_with_system(self, words: str) -> str:
-        return self.aims.get(words.casefold() + WITH_SYSTEM, words)
 
     def framed(self, conversation: Conversation) -> Conversation:
         system, turns = split_system(conversation)
@@ -69,7 +55,7 @@ def prompting_for(backend: Tokenizer) -> Prompting:
 
     Llama 3 and Qwen join a full stop with the line breaks after it, so their instruction stands on the same line.
     """
-    instruction, message = f"\n\n({AIM})", backend.encode("a.").ids
-    if backend.encode("a." + instruction).ids[: len(message)] != message:
-        instruction = " " + instruction.lstrip()
-    return Prompting(instruction, PERSON, CHAT_AIMS.copy())
+    usual, message = Prompting(), backend.encode("a.").ids
+    if backend.encode("a." + usual.instruction).ids[: len(message)] == message:
+        return usual
+    return Prompting(" " + usual.instruction.lstrip())

@@ -41,7 +41,6 @@ class Tokens:
 @dataclass
 class Context(Tokens):
     dropped_turns: int = 0  # the oldest, which did not fit the window
-    has_system: bool = False  # a system message of the conversation's own
 
 
 class Framing(Protocol):

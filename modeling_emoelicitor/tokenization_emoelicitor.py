@@ -211,7 +211,7 @@ class EmoElicitorTokenizer(SharedPart, TokenizersBackend):  # type: ignore[misc]
             warnings.warn(f"{dropped} older turns do not fit max_context_tokens, and are left out.", stacklevel=2)
         rows = [Tokens() + context for context in contexts]
         if add_generation_prompt:
-            rows = [self.encode_prompt(context, name) for context, name in zip(contexts, wanted, strict=True)]
+            rows = [self.encode_prompt(context, name) for context, name in zip(rows, wanted, strict=True)]
         if not tokenize:
             texts = [self.decode(row.input_ids) for row in rows]
             return texts if batched else texts[0]
@@ -227,8 +227,7 @@ class EmoElicitorTokenizer(SharedPart, TokenizersBackend):  # type: ignore[misc]
         return fit_context(self.framing, conversation, self.max_context_tokens, room)
 
     def encode_prompt(self, context: Tokens, reaction: object) -> Tokens:
-        words = self.words_for(reaction, isinstance(context, Context) and context.has_system)
-        return prompt(self.framing, context, self.framing.label_ids(words))
+        return prompt(self.framing, context, self.framing.label_ids(self.words_for(reaction)))
 
     def encode_reply(self, reply: str) -> list[int]:
         """The whole reply and its end token. Input-only tokens are left out, since they cannot be written."""
@@ -263,7 +262,6 @@ class EmoElicitorTokenizer(SharedPart, TokenizersBackend):  # type: ignore[misc]
     def pad_examples(self, examples: Sequence[dict[str, list[int]]]) -> dict[str, torch.Tensor]:
         return pad_examples(examples, self.pad_token_id)
 
-    def words_for(self, reaction: object, has_system: bool = False) -> str:
+    def words_for(self, reaction: object) -> str:
         label = self.resolve_reaction(reaction)
-        words = self.label_words.get(label, label)
-        return self.prompting.words_with_system(words) if has_system else words
+        return self.label_words.get(label, label)

@@ -22,7 +22,7 @@ def fit_context(framing: Framing, conversation: Conversation, window: int, room:
     while room is not None and len(tokens) > room and first < len(turns) - 1:
         first += 1
         tokens = framing.context(system + turns[first:])
-    return Context(tokens.input_ids, tokens.token_type_ids, dropped_turns=first, has_system=bool(system))
+    return Context(tokens.input_ids, tokens.token_type_ids, dropped_turns=first)
 
 
 def ending_that_fits(framing: Framing, text: str, window: int) -> str:

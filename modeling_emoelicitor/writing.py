@@ -29,7 +29,7 @@ class Start(NamedTuple):
 
 def _approaches(tokenizer: EmoElicitorTokenizer, reaction: str, request: Request, has_system: bool) -> list[Approach]:
     approaches = request.system_approaches if has_system else request.approaches
-    return approaches.get(reaction, [Approach(tokenizer.words_for(reaction, has_system))])
+    return approaches.get(reaction, [Approach(tokenizer.words_for(reaction))])
 
 
 def _first_ids(tokenizer: EmoElicitorTokenizer, words: str) -> list[int]:
@@ -103,8 +103,7 @@ def ask_writer(
 ) -> list[Written]:
     """The writer gets the whole conversation, with the instruction that this checkpoint would give a chat model."""
     *earlier, last = ({"role": message["role"], "content": message["content"]} for message in conversation)
-    words = tokenizer.words_for(reaction, conversation[0]["role"] == "system")
-    instruction = tokenizer.prompting.instruction_for(words)
+    instruction = tokenizer.prompting.instruction_for(tokenizer.words_for(reaction))
     return writers_replies(writer, [*earlier, last | {"content": last["content"].strip() + instruction}], count)
 
 

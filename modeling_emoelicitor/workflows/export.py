@@ -3,7 +3,6 @@
 import copy
 import os
 import shutil
-import sys
 import uuid
 from itertools import product
 from pathlib import Path
@@ -19,7 +18,6 @@ from ..loading import open_checkpoint, open_config, writing
 from ..modeling_emoelicitor import EmoElicitorModel
 from ..provenance import license_of
 from ..tokenization_emoelicitor import EmoElicitorTokenizer
-from ..truncation import fit_context
 from .export_template import chat_template
 
 REMEDY = "To get a checkpoint that can be exported, train from a stock chat model: --backbone NAME --latents none."
@@ -104,7 +102,7 @@ def _stock_tokenizer(tokenizer: EmoElicitorTokenizer) -> TokenizersBackend:
 def _check_prompts(ours: EmoElicitorTokenizer, stock: PreTrainedTokenizerBase) -> None:
     """We encode a prompt's parts one by one, and a server encodes it whole. Most tokenizers give the same ids."""
     for conversation, reaction in product(PROBES, ours.reactions):
-        expected = ours.encode_prompt(fit_context(ours.framing, conversation, sys.maxsize), reaction).input_ids
+        expected = ours.encode_prompt(ours.framing.context(conversation), reaction).input_ids
         options = {"reaction": reaction, "add_generation_prompt": True, "return_dict": False}
         if stock.apply_chat_template(conversation, **options) != expected:  # type: ignore[arg-type]
             raise _refusal("its tokenizer gives other tokens for a whole prompt than for the parts it was trained on")

@@ -41,9 +41,7 @@ PREPARE = """\
 
 INSTRUCT = """\
 {%- set turns = prepared.messages -%}
-{%- set has_system = turns and turns[0]["role"] == "system" -%}
-{%- set instructions = system_instructions if has_system else instructions -%}
-{%- if default_system and not has_system -%}
+{%- if default_system and not (turns and turns[0]["role"] == "system") -%}
   {%- set turns = [{"role": "system", "content": default_system}] + turns -%}
 {%- endif -%}
 {%- set lacks_role = not has_system_role and turns and turns[0]["role"] == "system" -%}
@@ -93,7 +91,7 @@ def chat_template(tokenizer: EmoElicitorTokenizer) -> str:
     common = _assignments(
         known_reactions=", ".join(tokenizer.reactions),
         reaction_names={plain_name(spelling): label for spelling, label in names.items()},
-        instructions=_instructions(tokenizer, has_system=False),
+        instructions={name: tokenizer.prompting.instruction_for(text) for name, text in words.items()},
         broken_tokens={token: token[:1] + ZERO_WIDTH_SPACE + token[1:] for token in control},
     )
     framing = tokenizer.framing
@@ -108,18 +106,12 @@ def chat_template(tokenizer: EmoElicitorTokenizer) -> str:
     assert isinstance(framing, ChatFraming)
     settings = _assignments(
         default_system=(tokenizer.prompting.default_system or "").strip(),
-        system_instructions=_instructions(tokenizer, has_system=True),
         has_system_role=framing.template.keeps_system_message(),
         must_alternate=_must_alternate(framing),
         **framing.template.variables,
     )
     # The empty output keeps the tag before it from stripping space with which the backbone's template begins.
     return common + settings + PREPARE + INSTRUCT + '{{- "" }}' + framing.template.source
-
-
-def _instructions(tokenizer: EmoElicitorTokenizer, has_system: bool) -> dict[str, str]:
-    instruction_for = tokenizer.prompting.instruction_for
-    return {name: instruction_for(tokenizer.words_for(name, has_system)) for name in tokenizer.reactions}
 
 
 def _assignments(**values: object) -> str:

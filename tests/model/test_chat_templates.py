@@ -44,9 +44,7 @@ def tokenizers(request, backbone_folder, tmp_path_factory):
     folder, saved = tmp_path_factory.mktemp("stock"), tmp_path_factory.mktemp("ours")
     shutil.copy(backbone_folder("llama") / "config.json", folder)
     stock.save_pretrained(folder)
-    ours = EmoElicitorTokenizer.from_backbone(folder, ["anger", "relief"])
-    ours.set_prompting(default_system=None)
-    ours.save_pretrained(saved)
+    EmoElicitorTokenizer.from_backbone(folder, ["anger", "relief"]).save_pretrained(saved)
     return stock, AutoTokenizer.from_pretrained(saved)
 
 
@@ -112,13 +110,3 @@ def test_label_words_can_be_sentences_and_the_prompting_is_saved(backbone_folder
         )
         assert "system\nBe a friend." in default and "who [Be curt.]<|im_end|>" in default
         assert own == default.replace("friend", "cat")
-
-
-def test_a_conversations_own_system_message_replaces_the_person_and_can_have_its_own_aim(backbone_folder):
-    ours = EmoElicitorTokenizer.from_backbone(backbone_folder("llama"), ["anger", "relief"])
-    ours.set_prompting(aims={"anger": "Be curt.", "anger, with a system message": "Be brief."})
-    for system, shown, aim in ((None, "down-to-earth person", "(Be curt.)"), ("Be a cat.", "Be a cat.", "(Be brief.)")):
-        chat = as_conversation(["who"], system)
-        row = ours.encode_example(ours.encode_context(chat), "the cat", "anger")
-        for text in (ours.decode(prompt_ids(ours, chat)), ours.decode(row["input_ids"])):
-            assert shown in text and aim in text and text.count("system") == 1

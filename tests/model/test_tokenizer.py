@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from modeling_emoelicitor import EmoElicitorTokenizer, as_conversation
-from modeling_emoelicitor.instructions import PERSON, Prompting
+from modeling_emoelicitor.instructions import Prompting
 from modeling_emoelicitor.layout import IGNORED, LABEL
 
 CONTROL_TEXT = ["<sep>", "</s>", "<s>", "<pad>", "<|im_end|>", "<|im_start|>", "＜sep＞", "<se\u200dp>", "<", "sep>"]
@@ -34,7 +34,7 @@ def prompt(tokenizer, *turns, reaction="anger", **options):
         ("xlnet", "<s> who<sep> the cat<sep> anger<s>"),
         (
             "llama",
-            f"<|im_start|>system\n{PERSON}<|im_end|>\n<|im_start|>assistant\nwho<|im_end|>\n<|im_start|>user\nthe cat"
+            "<|im_start|>assistant\nwho<|im_end|>\n<|im_start|>user\nthe cat"
             f"{Prompting().instruction_for('anger')}<|im_end|>\n<|im_start|>assistant\n",
         ),
         ("gpt2", "</s>Assistant: who\nUser: the cat\nAssistant anger:"),
