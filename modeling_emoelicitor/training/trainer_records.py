@@ -80,7 +80,8 @@ class RecordingTrainer(Trainer):
                 self.state.best_model_checkpoint = str(best)
             else:
                 self.state.best_model_checkpoint = self.state.best_metric = self.state.best_global_step = None
-        return position
+        # A run that ended in mid-epoch would take one more step before the Trainer saw that it was over.
+        return (epochs, 0) if self.state.global_step >= max_steps else position
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         """Saves a checkpoint to resume from, with its record."""

@@ -107,3 +107,12 @@ def test_the_trainer_checks_in_python_too(backbone_folder, tmp_path):
     (tmp_path / "checkpoint-1/run.json").unlink()
     with pytest.raises(ValueError, match="no record of its run"):
         trainer().train(resume_from_checkpoint=True)
+
+
+def test_a_run_that_ended_in_mid_epoch_trains_no_further(run, tmp_path):
+    options = "--resume --per_device_train_batch_size 2 --lr_scheduler_type constant"
+    run(tmp_path, options)
+    folders, weights = sorted(tmp_path.glob("checkpoint-*")), (tmp_path / "model.safetensors").read_bytes()
+    run(tmp_path, options)
+    assert sorted(tmp_path.glob("checkpoint-*")) == folders
+    assert (tmp_path / "model.safetensors").read_bytes() == weights
