@@ -5,6 +5,7 @@ accelerate launch examples/accelerate_loop.py --data DIR --backbone NAME --outpu
 
 import argparse
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from accelerate import Accelerator
@@ -22,6 +23,7 @@ from modeling_emoelicitor.training import EmoElicitorCollator, kl_weight, load_c
 from modeling_emoelicitor.training.checkpoints import starting_checkpoint
 from modeling_emoelicitor.training.cpu import prepare_cpu_for_training
 from modeling_emoelicitor.training.record import corpus_source
+from modeling_emoelicitor.training.schedule import latent_learning_rate
 from modeling_emoelicitor.training.statistics import example_statistics, summarize
 
 
@@ -51,9 +53,15 @@ def main(argv: Sequence[str] | None = None) -> None:
     record_parent(model.config, options.backbone)  # for the card and its licence, and for `emoelicitor evaluate`
     add_source(model.config, corpus_source(corpus["train"]))
     collator = EmoElicitorCollator(tokenizer, model.config, reactions)
+    latent = [weight for name, weight in model.named_parameters() if name.startswith("latent_head.")]
+    others = [weight for name, weight in model.named_parameters() if not name.startswith("latent_head.")]
+    groups: list[dict[str, Any]] = [
+        {"params": others},
+        {"params": latent, "lr": latent_learning_rate(model.config, options.learning_rate)},
+    ]
     model, optimizer, train, validation = accelerator.prepare(
         model,
-        torch.optim.Adam(model.parameters(), lr=options.learning_rate, fused=True),
+        torch.optim.Adam(groups, lr=options.learning_rate, fused=True),
         DataLoader(corpus["train"], options.batch_size, shuffle=True, collate_fn=collator),
         DataLoader(corpus["validation"], options.batch_size, collate_fn=collator),
     )
