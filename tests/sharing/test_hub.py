@@ -262,7 +262,7 @@ def test_a_pushed_corpus_trains_in_the_plain_loop_which_pushes(hub, backbone_fol
     push_corpus(chats(tmp_path, 40), "user/chats")
     options = f"--data user/chats --backbone {backbone_folder('xlnet')} --epochs 2 --learning_rate 1e-2"
     accelerate_loop.main(f"{options} --output_dir {tmp_path}/out --hub_model_id bot --kl_annealing_steps 0".split())
-    first, second = map(float, re.findall(r"'negative_elbo': ([\d.]+)", capsys.readouterr().out))
+    first, second = map(float, re.findall(r"'prior_perplexity': ([\d.]+)", capsys.readouterr().out))
     assert second < first
     assert hub.private == {CHATS: True, BOT: True}
     assert "model.safetensors" in hub.files[BOT] and "chats" not in card_of(hub).text
