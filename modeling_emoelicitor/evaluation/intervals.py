@@ -42,7 +42,8 @@ def paired_difference(first: ArrayLike, second: ArrayLike) -> dict[str, Any]:
     """The mean of `first` - `second`, which are (training seeds, contexts). Its interval resamples both."""
     differences, random = np.subtract(first, second), np.random.default_rng(0)
     seeds, contexts = differences.shape
-    means = [random.choice(random.choice(differences, seeds).mean(0), contexts).mean() for _ in range(RESAMPLES)]
+    draws = (np.ix_(random.choice(seeds, seeds), random.choice(contexts, contexts)) for _ in range(RESAMPLES))
+    means = [differences[draw].mean() for draw in draws]
     return {
         "difference": differences.mean().item(),
         "difference_interval": np.percentile(means, [2.5, 97.5]).tolist(),
