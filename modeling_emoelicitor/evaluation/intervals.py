@@ -42,8 +42,10 @@ def paired_difference(first: ArrayLike, second: ArrayLike) -> dict[str, Any]:
     """The mean of `first` - `second`, which are (training seeds, contexts). Its interval resamples both."""
     differences, random = np.subtract(first, second), np.random.default_rng(0)
     seeds, contexts = differences.shape
-    draws = (np.ix_(random.choice(seeds, seeds), random.choice(contexts, contexts)) for _ in range(RESAMPLES))
-    means = [differences[draw].mean() for draw in draws]
+    means = [
+        differences[random.integers(seeds, size=(seeds, 1)), random.integers(contexts, size=(1, contexts))].mean()
+        for _ in range(RESAMPLES)
+    ]
     return {
         "difference": differences.mean().item(),
         "difference_interval": np.percentile(means, [2.5, 97.5]).tolist(),
