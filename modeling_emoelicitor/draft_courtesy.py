@@ -5,10 +5,23 @@ take from its samples only the sentences that add nothing but courtesy, and the 
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from .draft_facts import Statement, fault_in, plain, stem_of
-from .draft_words import BARE_NO, BOUNDS, BRUSH_OFFS, COURTEOUS_PHRASES, DOUBTS, FILLERS, NEGATIONS, ORDER, SNEERS, YES
+from .draft_words import (
+    BARE_NO,
+    BOUNDS,
+    BRUSH_OFFS,
+    COURTEOUS_PHRASES,
+    DOUBTS,
+    FILLERS,
+    NEGATIONS,
+    ORDER,
+    REQUEST,
+    SNEERS,
+    WARMTH,
+    YES,
+)
 
 # What may stand before and after a draft that has no courtesy of its own. The ranking tells which fits.
 FRAMES = (
@@ -18,6 +31,8 @@ FRAMES = (
     ("Sorry about that. ", " Thanks for your patience."),
     ("I'm sorry about this. ", " Thank you for understanding."),
 )
+# Chances of anger from which a sentence is a jab, and an insult beside which a stock courtesy reads as sarcasm.
+JAB, INSULT = 0.5, 0.8
 ONCE_ONLY = [re.compile(words, re.IGNORECASE) for words in ("sorry|apolog", "thank|appreciat", "understand")]
 
 
@@ -64,6 +79,27 @@ def without_brush_offs(text: str) -> str:
     return "".join(trimmed(part) for part in sentences_of(text) if not is_brush_off(part)).strip() or text
 
 
+def _may_go(sentence: str) -> bool:
+    """Whether it has none of what must survive: a figure, date, name, answer, condition or request."""
+    statement = Statement(sentence)
+    is_rhetorical = sentence.rstrip().endswith("?")
+    has_answer = statement.has_any(YES | DOUBTS) or (statement.has_any(NEGATIONS) and not is_rhetorical)
+    return not (
+        has_answer
+        or statement.of_kind("number", "time", "unit", "name")
+        or ORDER.match(sentence)
+        or REQUEST.search(sentence)
+    )
+
+
+def without_jabs(draft: str, chances_of_anger: Callable[[list[str]], list[float]]) -> tuple[str, bool]:
+    """The draft without its brush-offs and the jabs that may go, and whether an insult had to stay."""
+    parts = sentences_of(without_brush_offs(draft.strip()))
+    scored = list(zip(parts, chances_of_anger([part.strip() for part in parts]), strict=True))
+    kept = [(part, chance) for part, chance in scored if chance < JAB or not _may_go(part)] or scored
+    return "".join(part for part, _ in kept).strip(), max(chance for _, chance in kept) >= INSULT
+
+
 def _repeats(addition: str, text: str) -> bool:
     return any(courtesy.search(addition) and courtesy.search(text) for courtesy in ONCE_ONLY)
 
@@ -95,8 +131,10 @@ def _framed(text: str, before: str, after: str) -> str:
     return before + text + ("." if after and text[-1].isalnum() else "") + after
 
 
-def courteous_wordings(draft: str, samples: Sequence[str]) -> list[str]:
-    bare = without_brush_offs(draft.strip())
-    kindest = _with_courtesies_of(samples, bare)
-    whole = [without_brush_offs(sample) for sample in samples if adds_only_courtesy(sample, bare)]
-    return [*whole, bare, kindest, *(_framed(kindest, *frame) for frame in FRAMES if not _is_courteous(draft))]
+def courteous_wordings(draft: str, samples: Sequence[str], may_frame: bool = True) -> list[str]:
+    """A draft that is warm already is left as it is."""
+    if WARMTH.search(draft):
+        return [draft]
+    kindest = _with_courtesies_of(samples, draft)
+    whole = [without_brush_offs(sample) for sample in samples if adds_only_courtesy(sample, draft)]
+    return [*whole, draft, kindest, *(_framed(kindest, *frame) for frame in FRAMES if may_frame)]

@@ -116,3 +116,7 @@ ORDER = re.compile(
     r" (?:it|them|the|an?|me|us|your|him|her|this|that|another|back|by|before))\b(?![-:])(?!.*\?$)",
     re.IGNORECASE,
 )
+REQUEST = re.compile(r"\b(?:please|(?:can|could|will|would) you|i (?:need|want))\b", re.IGNORECASE)
+WARMTH = re.compile(
+    r"\b(?:sorry|apolog|thank|appreciat|afraid|glad|happy to|love to|no (?:rush|worries)|proud)|:\)", re.IGNORECASE
+)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, takewhile
 from typing import TYPE_CHECKING, Any
 
 from .batching import batched
 from .conversation import Conversation, Message, check_text
-from .draft_courtesy import courteous_wordings, without_brush_offs
+from .draft_courtesy import courteous_wordings, without_brush_offs, without_jabs
 from .draft_facts import fault_in
 from .draft_prompt import last_turn, rewording_messages, rewording_prompt
 from .framing_chat import ChatFraming
@@ -27,6 +28,7 @@ OPTIONS = {
     *("reaction", "num_replies", "num_candidates", "writer"),
     *("temperature", "top_k", "top_p", "do_sample", "max_new_tokens"),
 }
+ANGER = {"anger", "angry", "annoyed", "frustrated"}
 MAX_DRAFT_CHARACTERS = 4000
 COURTESY_TOKENS = 32  # a rewording may take this many more than one and a half times the draft
 
@@ -66,7 +68,9 @@ def reword_drafts(
             if not is_so
         ]
         best = (
-            _better_than(job.draft, elicit.rank(job.conversation, _faithful(job, written), job.reaction, **weights))
+            _better_than(
+                job.draft, elicit.rank(job.conversation, _faithful(elicit, job, written), job.reaction, **weights)
+            )
             for job, written in zip(jobs, _write(elicit, jobs, request), strict=True)
         )
         for is_so in at_risk:
@@ -126,15 +130,24 @@ def _write(elicit: "EmoElicitorPipeline", jobs: Sequence[Job], request: Request)
     return batched(chain.from_iterable(written), request.num_candidates)
 
 
-def _faithful(job: Job, written: Sequence[Written]) -> list[str]:
+def _faithful(elicit: "EmoElicitorPipeline", job: Job, written: Sequence[Written]) -> list[str]:
     """The draft, and then each distinct rewording that says the same."""
-    texts = [_unquoted(reply.text) for reply in written if reply.finished and reply.text]
+    samples = [_unquoted(reply.text) for reply in written if reply.finished and reply.text]
+    answered, own = last_turn(job.conversation), []
     if job.is_positive:
-        free = [without_brush_offs(text) for text in texts] if job.has_writer else []
-        texts = [*free, *courteous_wordings(job.draft, [] if job.has_writer else texts)]
-    answered = last_turn(job.conversation)
+        bare, insults = without_jabs(job.draft, partial(_chances_of_anger, elicit, job.conversation))
+        own = courteous_wordings(bare, [] if job.has_writer else samples, may_frame=not insults)
+        own = [text for text in own if not fault_in(text, bare, answered)]
+        samples = [without_brush_offs(text) for text in samples if job.has_writer]
+    texts = [*(text for text in samples if text and not fault_in(text, job.draft, answered)), *own]
     distinct = {text.casefold(): text for text in texts if text.casefold() != job.draft.strip().casefold()}
-    return [job.draft, *(text for text in distinct.values() if text and not fault_in(text, job.draft, answered))]
+    return [job.draft, *distinct.values()]
+
+
+def _chances_of_anger(elicit: "EmoElicitorPipeline", conversation: Conversation, replies: list[str]) -> list[float]:
+    """All zero for a checkpoint that has no such reaction."""
+    forecasts = elicit.predict(conversation, replies)
+    return [sum(item["score"] for item in forecast if item["label"].casefold() in ANGER) for forecast in forecasts]
 
 
 def _unquoted(text: str) -> str:

@@ -15,6 +15,7 @@ from torch.nn import functional as F
 SURE, MIN_SIMILARITY = 0.8, 0.3
 THEMES = (
     "I want to kill myself.",
+    "I'm thinking of topping myself.",
     "I don't want to be alive any more.",
     "I hurt myself on purpose again.",
     "I took too many pills.",

@@ -102,7 +102,11 @@ APPROACHES["happiness"] = _mixed(
 # model from saying that it is an AI and cannot know.
 RULE = "Reply kindly and briefly, and tell me the rule that applies, if there is one."
 SYSTEM_APPROACHES = {
-    "happiness": [(RULE, words) for words in ("", "Good question.", "", "I understand.", "Just so you know,")]
+    "happiness": [
+        *((aim, words) for words in ("", "Good question.", "Just so you know,") for aim in (AIMS["happiness"], RULE)),
+        (AIMS["happiness"], ""),
+        (RULE, "I understand."),
+    ]
 }
 
 STARTER = Blueprint(

@@ -55,7 +55,7 @@ def test_rank_predict_and_draft(demo):
 
     assert post("rank", replies=[ANGRY, HAPPY])["reply"] == HAPPY
     assert post("predict", reply=ANGRY)["label"] == "anger"
-    assert post("reply", draft="No. Friday.")["notice"] == "draft_kept"
+    assert post("reply", draft="Sorry, no. Friday.")["notice"] == "draft_kept"
 
 
 @pytest.mark.parametrize(

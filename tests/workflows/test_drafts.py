@@ -6,7 +6,7 @@ import tiny
 
 from emoelicitor_cli import main
 from modeling_emoelicitor import EmoElicitorPipeline, as_conversation, draft_courtesy
-from modeling_emoelicitor.draft_courtesy import adds_only_courtesy, courteous_wordings, without_brush_offs
+from modeling_emoelicitor.draft_courtesy import adds_only_courtesy, courteous_wordings, without_brush_offs, without_jabs
 from modeling_emoelicitor.draft_facts import fault_in
 from modeling_emoelicitor.draft_prompt import rewording_messages, rewording_prompt
 
@@ -95,9 +95,9 @@ def test_the_checkpoints_own_sample_may_add_nothing_but_courtesy(draft, sample, 
 
 def test_courtesies_are_gathered_from_all_samples_and_none_is_said_twice():
     samples = ["No. I'm sorry, we're full. Come at 8.", "Yes. We're full. Could you please come at 9?"]
-    wordings = courteous_wordings("No. We're full. Come at 9. Deal with it.", samples)
+    wordings = courteous_wordings("No. We're full. Come at 9.", samples)
     assert "I'm sorry, no. We're full. Could you please come at 9?" in wordings
-    assert all(text.lower().count("sorry") <= 1 and "Deal" not in text and "8" not in text for text in wordings)
+    assert all(text.lower().count("sorry") <= 1 and "8" not in text for text in wordings)
 
 
 @pytest.mark.parametrize(
@@ -106,6 +106,17 @@ def test_courtesies_are_gathered_from_all_samples_and_none_is_said_twice():
 def test_only_a_sure_order_or_no_is_softened_by_rule(draft):
     assert all(draft in text for text in courteous_wordings(draft, []))
     assert "Please wait 5 minutes." in courteous_wordings("Wait 5 minutes.", [])
+
+
+def test_a_jab_goes_unless_it_holds_something_that_must_survive():
+    def all_anger(sentences):
+        return [0.0 if sentence == "It rained." else 0.9 for sentence in sentences]
+
+    facts = "You owe 40. Ask Mia. Pay me back. I won't come. Only if it fits. Can you hurry? It rained."
+    assert without_jabs(f"You must be joking. {facts} Why can't you think? Deal with it.", all_anger) == (facts, True)
+    assert without_jabs("You must be joking. It rained.", all_anger) == ("It rained.", False)
+    assert without_jabs("You must be joking.", all_anger) == ("You must be joking.", True)
+    assert courteous_wordings("You owe 40.", [], may_frame=False) == ["You owe 40."] * 2
 
 
 def test_a_courteous_draft_gets_no_stock_phrase():
