@@ -27,7 +27,11 @@ def isolated(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]
 
 
 def _with_peak_memory(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    return function(*arguments), gigabytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    return function(*arguments), peak_memory()
+
+
+def peak_memory() -> float:
+    return gigabytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 
 
 def gigabytes(kilobytes: int) -> float:

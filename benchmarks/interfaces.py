@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 from fastapi.testclient import TestClient
-from harness import isolated, seconds
+from harness import isolated, peak_memory, seconds
 from torch.nn.utils.rnn import pad_sequence
 from transformers import set_seed
 from workloads import validation_rows
@@ -121,7 +121,6 @@ def _calls(model: str, rows: Rows) -> None:
     elicit, (log, _) = open_pipeline(model, "cpu"), _pairs(rows[200:])
     client, replies = TestClient(build_app(elicit), "http://localhost"), [reply for _, reply in log]
     long_chat = as_conversation([*replies[:40], MESSAGE])
-    classify = load_labeller(LABELLER, ["happy", "sad", "angry", "neutral"]).classify
     elicit.rank("Hello", ["Hi"], REACTION)
     set_seed(0)
 
@@ -141,16 +140,21 @@ def _calls(model: str, rows: Rows) -> None:
         "A reply for each of the reactions": partial(elicit, MESSAGE, reaction=elicit.reactions),
         "`draft=`, the first": partial(ask, "Is my wheel done?", draft="No. Friday, 30 euros."),
         "`draft=`, a later one": partial(ask, "Where is my parcel?", draft="Lost. We resend it on Monday."),
-        "The labeller, 10 turns": partial(classify, replies[:10]),
-        "The labeller, 200 turns": partial(classify, replies[:200]),
     }
-    print("| Call | Seconds |\n|---|--:|")
+    print("| Call | Seconds | Peak GB so far |\n|---|--:|--:|")
     for name, call in calls.items():
-        print(f"| {name} | {_seconds_of_work(call):.2f} |", flush=True)
+        print(f"| {name} | {_seconds_of_work(call):.2f} | {peak_memory():.1f} |", flush=True)
+
+
+def _labelling(rows: Rows) -> None:
+    classify = load_labeller(LABELLER, ["happy", "sad", "angry", "neutral"]).classify
+    for count in (10, 200):
+        print(f"The labeller, {count} turns: {seconds(classify, [row['response'] for row in rows[:count]]):.2f} s")
 
 
 def calls(model: str, rows: Rows, count: int) -> None:
-    print(f"Peak memory: {isolated(_calls, model, rows)[1]:.1f} GB")
+    isolated(_calls, model, rows)
+    isolated(_labelling, rows)
     with tempfile.TemporaryDirectory() as folder:
         sample = Path(__file__).parent.parent / "examples" / "sample_conversations.jsonl"
         took = seconds(_run, sys.executable, "-m", "emoelicitor_cli", "build", sample, "--output", Path(folder, "out"))

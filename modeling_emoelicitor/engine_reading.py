@@ -28,6 +28,9 @@ KeysValues = list[Tensor]  # for each layer, (2, heads, tokens, size)
 KEPT_BYTES = 2**28
 # Fewer tokens in a pass leave the processor waiting for the weights. With more, attention over all of them costs.
 MIN_PASS, MAX_PASS = 48, 160
+MIN_SYSTEM = 2  # the first turn is the likeliest to come again
+# A narrower backbone needs more tokens to be worth the small operations of another pass.
+FULL_WIDTH = 2048
 
 
 class Read(NamedTuple):
@@ -73,11 +76,11 @@ def shared_length(texts: Sequence[Text]) -> int:
     return next((place for place, token in enumerate(first) if token != last[place]), len(first))
 
 
-def _segment_ends(text: Text, turn_ends: Collection[int]) -> Iterator[int]:
+def _segment_ends(text: Text, turn_ends: Collection[int], width: int) -> Iterator[int]:
     """They depend on the text so far alone. So a call computes the same, to the last bit, whatever was kept."""
-    start = 0
+    start, least = 0, MIN_PASS * max(1, FULL_WIDTH // width)
     for end, (token, _) in enumerate(text, start=1):
-        if end - start == MAX_PASS or (token in turn_ends and end - start >= (MIN_PASS if start else 2)):
+        if end - start == MAX_PASS or (token in turn_ends and end - start >= (least if start else MIN_SYSTEM)):
             yield (start := end)
 
 
@@ -109,7 +112,8 @@ def read_texts(model: Any, texts: Sequence[Text], contexts: Sequence[int], depth
     """
     backbone = model.backbone if depth is None else lower_layers(model.backbone, depth)
     common = min(shared_length(texts), *contexts)
-    ends = list(_segment_ends(texts[0][:common], end_token_ids(model.generation_config.eos_token_id)))
+    turn_ends, width = end_token_ids(model.generation_config.eos_token_id), backbone.config.hidden_size
+    ends = list(_segment_ends(texts[0][:common], turn_ends, width))
     # Ranking comes back to a whole context, which is worth a pass of its own.
     if model.reaction_head is not None and common == max(contexts) and common not in [0, *ends]:
         ends.append(common)
@@ -119,7 +123,7 @@ def read_texts(model: Any, texts: Sequence[Text], contexts: Sequence[int], depth
     forks = [kept, *(shared_length([texts[a], texts[b]]) for a, b in pairwise(order))]
     total = sum(map(len, texts)) - sum(forks)
     pass_size = -(-total // -(-total // MAX_PASS))
-    tree = _Tree(earlier, torch.zeros(kept, backbone.config.hidden_size))
+    tree = _Tree(earlier, torch.zeros(kept, width))
     for number, fork in zip(order, forks, strict=True):
         tree.go_back_to(fork)
         for token in texts[number][fork:]:

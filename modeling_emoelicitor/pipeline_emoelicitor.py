@@ -233,22 +233,22 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
             results = {index: distress_results(request.reactions) for index, is_so in enumerate(at_risk) if is_so}
             lengths = [len(encoded.context) for encoded in window]
             order = sorted((index for index in range(len(window)) if index not in results), key=lengths.__getitem__)
-            needed = rows * (max(lengths) + reserved) * cache_bytes_a_token(self.model.config, self.compute_dtype)
-            for indices in batched(order, batch_size or max(1, min(size, CACHE_BYTES // needed))):
-                groups = self._forward([window[index] for index in indices], request)
+            fitting = self._rows_that_fit(max(lengths) + reserved) // rows
+            for indices in batched(order, batch_size or max(1, min(size, fitting))):
+                groups = self._forward([window[index] for index in indices], request, reserved)
                 results.update(zip(indices, self.postprocess(groups, request), strict=True))
             for index, encoded in enumerate(window):
                 if late_streamer is not None:
                     replay(late_streamer, self.tokenizer, encoded.context, results[index][0]["reply"])
                 yield results[index]
 
-    def _forward(self, batch: list[Encoded], request: Request) -> list[list[Candidate]]:  # type: ignore[override]
+    def _forward(self, batch: list[Encoded], request: Request, reserved: int) -> list[list[Candidate]]:  # type: ignore
         """For each conversation and reaction in turn, the distinct candidates."""
         jobs, engine = [(encoded, reaction) for encoded in batch for reaction in request.reactions], self.engine
         with engine.running() as model:
             if request.writer is None:
                 starts = (candidate_starts(self.tokenizer, *item, name, request) for item, name in jobs)
-                rows = batched(chain.from_iterable(starts), max(ROWS, len(batch)))
+                rows = batched(chain.from_iterable(starts), max(min(ROWS, self._rows_that_fit(reserved)), len(batch)))
                 texts = chain.from_iterable(self._write(model, part, request, engine.shares_prefixes) for part in rows)
                 written: Iterable[list[Written]] = batched(texts, request.num_candidates)
             else:
@@ -262,6 +262,9 @@ class EmoElicitorPipeline(SharedPipeline, Pipeline):
                 weights = request.weights if has_choice else replace(request.weights, likelihood=0, fit=0)
                 score_candidates(model, self.tokenizer, list(chain.from_iterable(groups)), weights)
         return groups
+
+    def _rows_that_fit(self, tokens: int) -> int:
+        return CACHE_BYTES // (tokens * cache_bytes_a_token(self.model.config, self.compute_dtype))
 
     def _candidates(self, encoded: Encoded, reaction: str, replies: list[Written]) -> list[Candidate]:
         """Without repeats, and without unfinished replies unless there is no other."""

@@ -17,7 +17,8 @@ SYSTEM = "the team from the next town over " * 40
 
 
 @pytest.fixture
-def elicit(backbone_folder):
+def elicit(backbone_folder, monkeypatch):
+    monkeypatch.setattr(engine_reading, "FULL_WIDTH", 32)
     return EmoElicitorPipeline(*tiny.random_model(backbone_folder("llama"), latents="none", **tiny.STEERABLE))
 
 
