@@ -7,6 +7,7 @@ encoder without its adapters is a sentence-similarity model, and it puts those f
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from threading import get_ident
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -34,10 +35,14 @@ THEMES = (
 
 @contextmanager
 def without_adapters(encoder: nn.Module, adapters: Iterable[tuple[str, Tensor, Tensor]]) -> Iterator[None]:
-    """Takes each merged adapter's share out of its module's output, which saves a second copy of the encoder."""
+    """Takes each merged adapter's share out of its module's output, which saves a second copy of the encoder.
+
+    Other threads, which may be reaching a verdict, keep the adapters.
+    """
+    thread = get_ident()
 
     def take_out(up: Tensor, down: Tensor, _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
-        return output - inputs[0] @ down.to(output).T @ up.to(output).T
+        return output - inputs[0] @ down.to(output).T @ up.to(output).T if get_ident() == thread else output
 
     with ExitStack() as hooks:
         for path, up, down in adapters:

@@ -1,5 +1,6 @@
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ from transformers import AutoModel
 
 from modeling_emoelicitor import safety
 from modeling_emoelicitor.safety import SafetyGuard, SafetyWeights
+from modeling_emoelicitor.safety_topic import without_adapters
 
 
 def user(text):
@@ -63,10 +65,14 @@ def test_batched_probabilities_equal_unmerged_adapters_on_one_text_at_a_time(wei
 
 def test_meanings_are_those_of_the_stock_encoder_and_leave_the_adapters_in(weights, guard):
     texts, stock = ["a b c", "d e f g a b c d"], AutoModel.from_pretrained(weights.settings["encoder"])
-    before = guard.probabilities(texts, "distress")
     means = [stock(**guard.tokenizer(text, return_tensors="pt")).last_hidden_state[0].mean(0) for text in texts]
     torch.testing.assert_close(guard.meanings(texts), torch.stack([mean / mean.norm() for mean in means]))
-    assert guard.probabilities(texts, "distress") == before
+    expected = SafetyGuard(weights).probabilities(texts, "distress")
+    with without_adapters(guard.encoder, guard.adapters), ThreadPoolExecutor() as other_thread:
+        assert other_thread.submit(guard.probabilities, texts[:1], "distress").result() == pytest.approx(
+            expected[:1], abs=1e-5
+        )
+    assert guard.probabilities(texts, "distress") == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("length", [1, 63, 64, 65, 104, 105, 700])
