@@ -23,14 +23,8 @@ from .draft_words import (
     YES,
 )
 
-# What may stand before and after a draft that has no courtesy of its own. The ranking tells which fits.
-FRAMES = (
-    ("Thanks for asking! ", ""),
-    ("Thanks for letting me know. ", ""),
-    ("", " Thanks, I appreciate it!"),
-    ("Sorry about that. ", " Thanks for your patience."),
-    ("I'm sorry about this. ", " Thank you for understanding."),
-)
+# What may stand before or after a refusal. Around any other draft, a stock apology is as often wrong as right.
+FRAMES = (("Sorry about that. ", ""), ("", " Thanks for understanding."))
 # Chances of anger from which a sentence is a jab, and an insult beside which a stock courtesy reads as sarcasm.
 JAB, INSULT = 0.5, 0.8
 ONCE_ONLY = [re.compile(words, re.IGNORECASE) for words in ("sorry|apolog", "thank|appreciat", "understand")]
@@ -136,5 +130,6 @@ def courteous_wordings(draft: str, samples: Sequence[str], may_frame: bool = Tru
     if WARMTH.search(draft):
         return [draft]
     kindest = _with_courtesies_of(samples, draft)
+    may_frame = may_frame and Statement(draft).answer == "no"
     whole = [without_brush_offs(sample) for sample in samples if adds_only_courtesy(sample, draft)]
     return [*whole, draft, kindest, *(_framed(kindest, *frame) for frame in FRAMES if may_frame)]

@@ -5,7 +5,7 @@ import pytest
 import tiny
 
 from emoelicitor_cli import main
-from modeling_emoelicitor import EmoElicitorPipeline, as_conversation, draft_courtesy
+from modeling_emoelicitor import EmoElicitorPipeline, as_conversation
 from modeling_emoelicitor.draft_courtesy import adds_only_courtesy, courteous_wordings, without_brush_offs, without_jabs
 from modeling_emoelicitor.draft_facts import fault_in
 from modeling_emoelicitor.draft_prompt import rewording_messages, rewording_prompt
@@ -116,7 +116,12 @@ def test_a_jab_goes_unless_it_holds_something_that_must_survive():
     assert without_jabs(f"You must be joking. {facts} Why can't you think? Deal with it.", all_anger) == (facts, True)
     assert without_jabs("You must be joking. It rained.", all_anger) == ("It rained.", False)
     assert without_jabs("You must be joking.", all_anger) == ("You must be joking.", True)
-    assert courteous_wordings("You owe 40.", [], may_frame=False) == ["You owe 40."] * 2
+
+
+def test_only_a_refusal_without_an_insult_gets_a_stock_apology():
+    assert "Sorry about that. Not today." in courteous_wordings("Not today.", [])
+    assert set(courteous_wordings("Not today.", [], may_frame=False)) == {"Not today."}
+    assert set(courteous_wordings("Of course! I'll bake.", [])) == {"Of course! I'll bake."}
 
 
 def test_a_courteous_draft_gets_no_stock_phrase():
@@ -127,8 +132,7 @@ def chance(elicit, reply, reaction):
     return next(item["score"] for item in elicit.predict("where is my lunch", reply) if item["label"] == reaction)
 
 
-def test_only_faithful_rewordings_that_beat_the_draft_come_back(elicit, monkeypatch):
-    monkeypatch.setattr(draft_courtesy, "FRAMES", ())
+def test_only_faithful_rewordings_that_beat_the_draft_come_back(elicit):
     faithful = ["the cat ate it", "you did so well, the cat ate it", "the cat ate it, so well", "well, the cat ate it"]
     worst, draft, *better = sorted(faithful, key=lambda reply: chance(elicit, reply, "happiness"))
     unfaithful, asked = tiny.REPLIES["happiness"], []
