@@ -98,14 +98,15 @@ APPROACHES["surprise"] = _mixed(APPROACHES["surprise"], [(OPPOSITE, words) for w
 APPROACHES["happiness"] = _mixed(
     [(ALLY, words) for words in ALLY_WORDS], [(INTEREST, "")] * 2, [(HELP, *words) for words in HELP_WORDS]
 )
-# The other first words would talk over the persona and the facts of a user's system message. These only keep the
-# model from saying that it is an AI and cannot know.
+# The other first words would talk over the persona and the facts of a user's system message. These only make the
+# model less apt to say that it is an AI and cannot know.
 RULE = "Reply kindly and briefly, and tell me the rule that applies, if there is one."
+# A free reply to the plain aim is left out: it invents good news ("It's ready now"), which the ranking then prefers.
+KIND = AIMS["happiness"]
 SYSTEM_APPROACHES = {
     "happiness": [
-        *((aim, words) for words in ("", "Good question.", "Just so you know,") for aim in (AIMS["happiness"], RULE)),
-        (AIMS["happiness"], ""),
-        (RULE, "I understand."),
+        *((KIND, "Good question."), (RULE, ""), (KIND, "Just so you know,"), (RULE, "Good question.")),
+        *((KIND, "Just so you know,"), (RULE, ""), (KIND, "Good question."), (RULE, "Just so you know,")),
     ]
 }
 
