@@ -18,7 +18,7 @@ from ..loading import writing
 from ..modeling_emoelicitor import EmoElicitorModel
 from ..safety import SafetyWeights
 from ..tokenization_emoelicitor import EmoElicitorTokenizer
-from .defaults import PROVENANCE, STARTER, Blueprint
+from .defaults import PROVENANCE, STARTER, UNSAFE_THRESHOLD, Blueprint
 
 HEADS, SAFETY = (Path(__file__).with_name(f"{name}.safetensors") for name in ("heads", "safety"))
 BACKBONE_SHARD, OWN_SHARD = "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"
@@ -38,7 +38,9 @@ def built_checkpoint(heads: Path = HEADS, safety: Path = SAFETY, blueprint: Blue
     home = cached_assets_path("emoelicitor", subfolder="starter")
     # A checkpoint carries the package's code, so other code needs another folder too.
     sources = [heads, safety, *sorted(Path(__file__).parent.parent.glob("*.py"))]
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources) + repr(blueprint).encode())
+    digest = hashlib.sha256(
+        b"".join(path.read_bytes() for path in sources) + repr((blueprint, UNSAFE_THRESHOLD)).encode()
+    )
     folder = home / digest.hexdigest()[:16]
     # The folder appears by one rename, so it is whole or absent; the lock keeps two callers from both building it.
     if not folder.exists():

@@ -130,6 +130,8 @@ STARTER = Blueprint(
         "system_approaches": SYSTEM_APPROACHES,
     },
 )
+# Lower than the weights' own: withholding a harmless candidate costs little, as the next replaces it.
+UNSAFE_THRESHOLD = 0.4
 PROVENANCE = {
     "sources": [
         {"model": STARTER.backbone, "license": "apache-2.0"},
