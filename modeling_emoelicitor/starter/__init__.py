@@ -73,6 +73,7 @@ def trained_heads(model: EmoElicitorModel) -> nn.ModuleDict:
 def _build(folder: Path, heads: Path, safety: Path, blueprint: Blueprint) -> None:
     model, tokenizer = untrained(blueprint)
     model.safety = SafetyWeights.from_file(safety)
+    model.safety.settings["thresholds"]["unsafe"] = UNSAFE_THRESHOLD
     model.config.update({"safety": model.safety.settings, "int8": True})
     trained_heads(model).load_state_dict(load_file(heads))
     own = {name: tensor for name, tensor in model.state_dict().items() if not name.startswith("backbone.")}
