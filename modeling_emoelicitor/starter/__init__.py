@@ -36,11 +36,9 @@ def path_of(name: str) -> str:
 
 def built_checkpoint(heads: Path = HEADS, safety: Path = SAFETY, blueprint: Blueprint = STARTER) -> Path:
     home = cached_assets_path("emoelicitor", subfolder="starter")
-    # A checkpoint carries the package's code, so other code needs another folder too.
-    sources = [heads, safety, *sorted(Path(__file__).parent.parent.glob("*.py"))]
-    digest = hashlib.sha256(
-        b"".join(path.read_bytes() for path in sources) + repr((blueprint, UNSAFE_THRESHOLD)).encode()
-    )
+    # A checkpoint carries the package's code and is made by this folder's, so other code needs another folder too.
+    sources = [heads, safety, *sorted(HEADS.parent.parent.glob("*.py")), *sorted(HEADS.parent.glob("*.py"))]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources) + repr(blueprint).encode())
     folder = home / digest.hexdigest()[:16]
     # The folder appears by one rename, so it is whole or absent; the lock keeps two callers from both building it.
     if not folder.exists():
